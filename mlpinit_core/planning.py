@@ -1,0 +1,84 @@
+"""Decide which layers are set, and as what: the facts that each rule will be given."""
+
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
+
+from .activations import ACTIVATIONS
+from .graph import Visit
+from .methods.layer import Layer, Method
+
+
+def untouchable(model: nn.Module, visits: list[Visit]) -> dict[str, str]:
+    """The reason to skip each visited layer that must not be written."""
+    others = {
+        tensor.data_ptr(): name or "model"
+        for name, module in model.named_modules()
+        if not isinstance(module, nn.Linear)
+        for tensor in module.parameters(recurse=False)
+    }
+    reasons = {}
+    for visit in visits:
+        module, own = visit.module, dict(visit.module.named_parameters(recurse=False))
+        if not all(parameter.requires_grad for parameter in module.parameters()):
+            reasons[visit.name] = "frozen"
+        elif parametrize.is_parametrized(module) or "weight" not in own or module.bias is not own.get("bias"):
+            raise ValueError(f"Layer {visit.name!r} is parametrized or pruned. Initialize first, then wrap it.")
+        elif owners := [others[tensor.data_ptr()] for tensor in own.values() if tensor.data_ptr() in others]:
+            reasons[visit.name] = f"tied to {owners[0]}"
+        else:
+            others.update({tensor.data_ptr(): visit.name for tensor in own.values()})
+    return reasons
+
+
+def unvisited(model: nn.Module, visited: set[str]) -> dict[str, str]:
+    """Every other module that holds parameters."""
+    return {
+        name or "model": "never called" if isinstance(module, nn.Linear) else f"{type(module).__name__}, not a Linear"
+        for name, module in model.named_modules()
+        if (name or "model") not in visited and list(module.parameters(recurse=False))
+    }
+
+
+def activations(visits: list[Visit], hidden: str | None, last: str | None) -> dict[Visit, str | None]:
+    """The activation that each layer is set for. None marks a layer that takes the output rule."""
+    chosen = {}
+    for visit in visits:
+        found = visit.activation
+        if not visit.hidden:
+            chosen[visit] = (last if visit is visits[-1] else None) or (found if found in ACTIVATIONS else None)
+        else:
+            # A layer that ends in a residual sum is the output layer of its block.
+            chosen[visit] = None if found == "add" else hidden or found
+    return chosen
+
+
+def plan(
+    method: Method, visits: list[Visit], chosen: dict[Visit, str | None], skipped: dict[str, str], y: Tensor | None
+) -> dict[str, Layer]:
+    """The facts of each layer to be set, all but its rows."""
+    if method.activations and len(visits) > 1 and not any(chosen.values()):
+        raise ValueError(f"No activation was found after layer {visits[0].name!r}. Name it with activation=.")
+    depth, head, layers = sum(map(bool, chosen.values())), visits[-1], {}
+    for visit in visits:
+        if visit.name in skipped:
+            continue
+        activation, signal = chosen[visit], visit.signal
+        if method.activations and activation and activation not in method.activations:
+            raise ValueError(
+                f"Layer {visit.name!r} is followed by {activation!r}, but {method.name!r} has a rule only for "
+                f"{', '.join(method.activations)}. Pass activation= to treat it as one of those, or use 'he'."
+            )
+        # An override also says what the next layer receives, unless a normalisation comes between.
+        source = chosen[signal.parent] if signal.parent else signal.source
+        layers[visit.name] = Layer(
+            name=visit.name,
+            fan_in=visit.module.in_features,
+            fan_out=visit.module.out_features,
+            activation=activation,
+            source=source if source == "norm" or source in ACTIVATIONS else None,
+            depth=depth,
+            outputs=head.module.out_features,
+            feeds_output=head.signal.parent is visit and head.name not in skipped,
+            targets=y,
+        )
+    return layers
