@@ -1,0 +1,48 @@
+# Paths stay relative, so that the project's folder may have a space in its name.
+PROFILE ?= full
+DEVICE ?= auto
+NB ?=
+
+# PYTHON=... uses that interpreter as it is, and installs nothing.
+ifeq ($(origin PYTHON),command line)
+READY :=
+else
+PYTHON := .venv/bin/python
+READY := .venv/ready
+endif
+
+export PYTHONPATH := $(CURDIR)
+export JUPYTER_PREFER_ENV_PATH := 1
+
+.PHONY: help reproduce test lab lint book benchmark
+
+help:  ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
+
+reproduce: $(READY)  ## Run the notebooks [PROFILE=full|quick] [DEVICE=auto|cpu|cuda] [NB=05]
+	@"$(PYTHON)" -m mlpinit_core.lab.publishing.runner --profile "$(PROFILE)" --device "$(DEVICE)" --notebooks "$(NB)"
+
+test: $(READY)  ## Run pytest, then nbval on every notebook in the quick profile
+	"$(PYTHON)" -m pytest tests
+	"$(PYTHON)" -m pytest --nbval --nbval-current-env notebooks
+
+lab: $(READY)  ## Open the notebooks in JupyterLab
+	"$(PYTHON)" -m jupyterlab notebooks/00_overview.ipynb --ServerApp.root_dir=.
+
+lint: $(READY)  ## Run ruff and mypy
+	"$(PYTHON)" -m ruff check .
+	"$(PYTHON)" -m ruff format --check .
+	"$(PYTHON)" -m mypy
+
+book: $(READY)  ## Build the HTML book in build/book, from the committed outputs
+	"$(PYTHON)" -m sphinx -q -W --keep-going -E -c docs -d build/doctrees . build/book
+	@echo "Open build/book/index.html"
+
+benchmark: $(READY)  ## Time the trainer and the initializers, into build/benchmark.md [DEVICE=auto|cpu|cuda]
+	@"$(PYTHON)" -m benchmarks --device "$(DEVICE)"
+
+.venv/ready: pyproject.toml constraints.txt
+	@python3 -c 'import sys; sys.version_info >= (3, 11) or sys.exit("python3 must be Python 3.11 or newer.")'
+	python3 -m venv .venv
+	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

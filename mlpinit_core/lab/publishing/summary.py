@@ -1,0 +1,1 @@
+def update_readme(path, published): pass
