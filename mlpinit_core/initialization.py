@@ -10,7 +10,6 @@ from . import graph, planning
 from .activations import activation_name
 from .data import read_sample, unit_warning
 from .methods import METHODS
-from .methods.fitted import check_regression
 from .methods.layer import Draw
 from .names import choose
 from .tables import Tabular
@@ -87,7 +86,7 @@ def initialize(
         if len(skipped) == len(visits):
             raise ValueError("No Linear layer can be set: each is frozen, tied or never called. Unfreeze one.")
         if method == "fitted" and targets is not None:
-            check_regression(visits, tracer.result, chosen, skipped, targets)
+            planning.check_regression(tracer, chosen, skipped, targets)
         layers, draws = planning.plan(recipe, visits, chosen, skipped, targets), dict[str, Draw]()
         modules = {visit.name: visit.module for visit in visits}
 

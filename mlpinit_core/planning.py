@@ -6,6 +6,7 @@ from torch.nn.utils import parametrize
 from .activations import ACTIVATIONS
 from .graph import Visit
 from .methods.layer import Layer, Method
+from .tracing import Tracer
 
 
 def untouchable(model: nn.Module, visits: list[Visit]) -> dict[str, str]:
@@ -82,3 +83,22 @@ def plan(
             targets=y,
         )
     return layers
+
+
+def check_regression(tracer: Tracer, chosen: dict[Visit, str | None], skipped: dict[str, str], y: Tensor) -> None:
+    """Refuse a model or targets that `fitted`'s least squares would fit wrongly."""
+    head, result, values = [*chosen][-1], tracer.result, y.unique()
+    body = head.signal.parent
+    if values.tolist() == [0, 1] or (not y.is_floating_point() and 1 < len(values) <= 20):
+        fault = "y looks like class labels (if it is a quantity, convert it to float)"
+    elif result.awaiting is not head or result.parent is not head or chosen[head] or head.calls > 1:
+        fault = f"the model's output is not that of its last layer, {head.name!r}"
+    elif tracer.output.squeeze().shape != y.squeeze().shape:
+        fault = f"y has shape {tuple(y.shape)} and the model's output {tuple(tracer.output.shape)}"
+    elif head.name in skipped:
+        fault = f"the last layer, {head.name!r}, is {skipped[head.name]}"
+    elif head.signal.upstream and (body is None or body.calls > 1 or chosen[body] != body.activation):
+        fault = f"layer {head.name!r} is not fed straight from one layer's own activation"
+    else:
+        return
+    raise ValueError(f"'fitted' solves a regression, but {fault}. Use 'anchored'.")

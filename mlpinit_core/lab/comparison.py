@@ -34,7 +34,9 @@ class MethodResult:
     method: str
     errors: tuple[float, ...] = ()  #: test mean squared error for each seed
     error: Estimate | None = None  #: their geometric mean, with ``value``, ``low`` and ``high``
-    ratio: Estimate | None = None  #: to the default's, seed by seed; the interval allows for the number of methods
+    ratio: Estimate | None = (
+        None  #: to the default's, seed by seed; its interval allows for many methods and shared rows
+    )
     rate: float | None = None  #: the learning rate chosen most often; 0 is no training
     diverged: int = 0  #: runs that diverged, over all seeds and rates
     refused: str | None = None
@@ -58,7 +60,13 @@ class Comparison(Tabular):
         return figure
 
     def _table(self) -> tuple[list[dict[str, object]], list[str]]:
-        shown = {"method": "method", "test error": "error", "× default": "ratio", "rate": "rate", "diverged": "diverged"}
+        shown = {
+            "method": "method",
+            "test error": "error",
+            "× default": "ratio",
+            "rate": "rate",
+            "diverged": "diverged",
+        }
         shown |= {"refused": "refused"} if any(row.refused for row in self.rows) else {}
         records = [{title: getattr(row, name) for title, name in shown.items()} for row in self.rows]
         return records, [*self.notes, self.summary]
@@ -154,7 +162,7 @@ def _result(name: str, outcomes: dict[str, list[Outcome]]) -> MethodResult:
         name,
         tuple(errors),
         geometric_mean(errors),
-        ratio(errors, default, level),
+        ratio(errors, default, level, overlap=20 / 60),
         mode(outcome.rate for outcome in outcomes[name]),
         sum(outcome.diverged for outcome in outcomes[name]),
     )

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from torch import nn
 
 from . import peers
 from .descent import Recipe
-from .networks import start
+from .networks import parameters, start
 from .stats import diverged_last
 from .sweeps import sweep
 from .tasks import Part, Split, paper_task, split_task
@@ -95,19 +96,41 @@ class Bench:
         return pd.DataFrame(keys, columns=["task", "seed", "method"]).assign(test=errors)
 
 
+def errors_by(table: pd.DataFrame, outer: str, inner: str, column: str = "test") -> dict[Any, dict[Any, np.ndarray]]:
+    """A column's values over the seeds, looked up by two other columns."""
+    return {
+        key: {name: rows[column].to_numpy() for name, rows in group.groupby(inner, sort=False)}
+        for key, group in table.groupby(outer, sort=False)
+    }
+
+
 def by_name(method: str, widths: Sequence[int], seed: int, rows: Part) -> nn.Module:
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # the notebooks discuss the pole
         return start(widths, method, seed, x=rows.x, y=rows.y)
 
 
-def widths_for(split: Split, hidden: Sequence[int]) -> list[int]:
+def with_length(length: float) -> Starter:
+    """`paper`'s hyperplanes and output layer, with hidden weights of this length."""
+
+    def starter(widths: Sequence[int], seed: int, rows: Part) -> nn.Module:
+        model = start(widths, "paper", seed)
+        weight, bias = (tensor.detach() for tensor in parameters(model)[:2])
+        factor = length / weight[0].norm()
+        weight *= factor
+        bias *= factor
+        return model
+
+    return starter
+
+
+def _widths(split: Split, hidden: Sequence[int]) -> list[int]:
     return [split.train.x.shape[1], *hidden, split.train.y.shape[1]]
 
 
 def _prepared(task: str, seed: int, method: str, hidden: Sequence[int], unit_cube: bool) -> nn.Sequential:
     split = split_task(task, seed, unit_cube=unit_cube)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return peers.begin(widths_for(split, hidden), method, seed, split)
+        return peers.begin(_widths(split, hidden), method, seed, split)
 
 
 def _finished(task: str, seed: int, method: str, finish: Callable, budget: dict[str, int]) -> float:

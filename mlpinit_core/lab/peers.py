@@ -11,7 +11,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from ..methods import fitted
 from ..methods.layer import Draw
 from ..tracing import isolated
-from .networks import mlp, parameters, start
+from .networks import mlp, parameters, seeded, start
 from .tasks import Part, Split
 from .tuning import error
 
@@ -51,7 +51,7 @@ def least_squares(model: nn.Sequential, part: Part) -> None:
 def refinement(model: nn.Sequential, part: Part) -> None:
     """Give any start `fitted`'s second stage."""
     w, b = _doubles(model)[:2]
-    draw = fitted.refined(Draw(w, b), part.x.double(), part.y.double())
+    draw = fitted.refined(Draw(w, b), part.x.double(), part.y.double(), seeded(0))
     assert draw.head
     _load(model, *draw[:2], *draw.head[:2])
 

@@ -82,6 +82,15 @@ def _piston(*columns: np.ndarray) -> np.ndarray:
     return 2 * pi * sqrt(mass / (k + area**2 * gas / volume**2))
 
 
+def _branin(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return (y - 5.1 * (x / (2 * pi)) ** 2 + 5 * x / pi - 6) ** 2 + 10 * (1 - 1 / (8 * pi)) * cos(x) + 10
+
+
+def _robot_arm(*columns: np.ndarray) -> np.ndarray:
+    """The reach of three jointed segments, from their angles and lengths."""
+    return abs((np.array(columns[3:]) * exp(1j * np.cumsum(columns[:3], axis=0))).sum(0))
+
+
 def _friedman(*x: np.ndarray) -> np.ndarray:
     return 10 * sin(pi * x[0] * x[1]) + 20 * (x[2] - 0.5) ** 2 + 10 * x[3] + 5 * x[4]
 
@@ -139,6 +148,8 @@ TABLES: dict[str, Task] = {
     "star98": _statsmodels("star98", "PCTAF", without=("NABOVE", "NBELOW")),
 }
 OTHER: dict[str, Task] = {
+    "Branin": _on_box(_branin, (-5, 10), (0, 15)),
+    "robot arm": _on_box(_robot_arm, *[(0, pi)] * 3, *[(0, 1)] * 3),
     "Jacksboro": _jacksboro,
     "wave": _on_box(lambda a, b: sin(2 * pi * a) * cos(2 * pi * b), (0, 1), (0, 1)),
 }

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import torch
 from scipy.optimize import brentq
-from torch import Generator
+from torch import Generator, Tensor
 
 from ..activations import DEVIATION
 from ..data import standard_scale
@@ -21,12 +21,15 @@ def hyperplane(layer: Layer, generator: Generator) -> Draw:
 
 def anchored(layer: Layer, generator: Generator) -> Draw:
     """Each hyperplane passes through a row, and each unit's pre-activation has root mean square s over the rows."""
-    x = layer.x
-    direction = gaussian(generator, *layer.shape) * standard_scale(x)
-    anchors = torch.randint(len(x), (layer.fan_out,), generator=generator)
+    return anchor(layer.x, layer.fan_out, layer.unit.deviation, generator)
+
+
+def anchor(x: Tensor, units: int, deviation: float, generator: Generator) -> Draw:
+    direction = gaussian(generator, units, x.shape[1]) * standard_scale(x)
+    anchors = torch.randint(len(x), (units,), generator=generator)
     t = (x - x.mean(0)) @ direction.T
-    t -= t[anchors, torch.arange(layer.fan_out)]
-    length = layer.unit.deviation / t.square_().mean(0).sqrt()
+    t -= t[anchors, torch.arange(units)]
+    length = deviation / t.square_().mean(0).sqrt()
     return through(length[:, None] * direction, x[anchors])
 
 

@@ -86,18 +86,19 @@ class ByWeights:
         features = ((x * self.scale.T)[:, :, None] * fit.slope()[:, None]).flatten(1)
         absorbed = fit.ridge(features)  # what the output layer can do instead
         self.features, self.v = features.addmm_(fit.h, absorbed, alpha=-1), fit.v[:-1].repeat(x.shape[1], 1)
-        gram = (features.T @ features).addmm_(absorbed.T, absorbed, alpha=fit.penalty)
-        self.factor = _cholesky(gram.mul_(self.v @ self.v.T), prior.noise)
+        self.coupling, self.outputs = fit.penalty * (absorbed.T @ absorbed), self.v @ self.v.T
+        self.factor = _cholesky(torch.addmm(self.coupling, features.T, features).mul_(self.outputs), prior.noise)
 
     def solve(self, targets: Tensor) -> Tensor:
         pull = ((self.features.T @ targets) * self.v).sum(1, keepdim=True)
         return self.scale * _solve(self.factor, pull).view_as(self.fit.w)
 
     def determined(self) -> tuple[Tensor, float]:
-        fit = self.fit
-        hidden = (1 - self.noise * torch.cholesky_inverse(self.factor).diagonal()).view_as(fit.w).sum(1, keepdim=True)
+        fit, inverse = self.fit, torch.cholesky_inverse(self.factor)
+        hidden = (1 - self.noise * inverse.diagonal()).view_as(fit.w).sum(1, keepdim=True)
+        shared = (inverse * self.coupling * self.outputs).sum()  # either layer could explain these: count them once
         output = len(fit.v) - fit.penalty * torch.cholesky_inverse(fit.factor).trace()
-        return hidden, float(hidden.sum() + fit.v.shape[1] * output)
+        return hidden, float(hidden.sum() + fit.v.shape[1] * output - shared)
 
 
 def cheapest(rows: int, outputs: int, inputs: int, units: int) -> tuple[type[ByRows | ByWeights], float]:

@@ -3,12 +3,16 @@
 After Foresee and Hagan (1997), with the output layer solved exactly at every trial. Arrays are as in `linearised`.
 """
 
+import math
+from collections.abc import Iterator
+from itertools import islice
+
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
 from .linearised import Fit, Prior, cheapest
+from .selection import ridge, select
 
-P=dict(stall=.8,fold=False,infl=2,share=1.5,late=4,first=2,mi=2)
 _ROUNDS, _STEPS, _MEMBERS = 8, 4, 4
 _WORK = 1.2e10  # multiplications allowed in one step
 _QUIETEST = 1e-13  # the least noise variance; float32 weights cannot hold a closer fit
@@ -22,36 +26,48 @@ def affordable_rows(rows: int, outputs: int, inputs: int, units: int) -> int:
     return rows if rows >= fewest else 0
 
 
-def refine(x: Tensor, y: Tensor, w: Tensor, noise: float, rows: int) -> tuple[Tensor, Tensor]:
-    """The hidden weights, trained on the first `rows` rows, and the output layer for all of them."""
-    trained, prior, determined = _descend(x[:rows], y[:rows], w, noise)
-    if determined is None or determined > w.numel() / _MEMBERS / P['share'] or w.shape[1] < 2 * _MEMBERS:
-        return trained, Fit(x, y, trained, prior).head()
-    # The fit has met real noise, and needs few of its units. A committee of small networks varies less than one.
+def refine(x: Tensor, y: Tensor, w: Tensor, rows: int, generator: Generator) -> tuple[Tensor, Tensor]:
+    """The hidden weights, trained from `w` on the first `rows` rows, and the output layer for all of them.
+
+    If the fit meets real noise and needs few of its units, they are better spent on a committee: small networks,
+    selected and trained apart, then averaged, which varies less from sample to sample than one network does.
+    """
+    rounds, before = _rounds(x[:rows], y[:rows], w), math.inf
+    for n in range(_ROUNDS):
+        trained, prior, determined = next(rounds)
+        stalled = n <= _ROUNDS // 2 and prior.noise > max(0.7 * before, 1e-4)
+        if stalled and determined < w.numel() / (1.5 * _MEMBERS) and w.shape[1] >= 2 * _MEMBERS:
+            return _committee(x, y, w.shape[1], rows, generator)
+        before = prior.noise
+    return trained, Fit(x, y, trained, prior).head()
+
+
+def _committee(x: Tensor, y: Tensor, units: int, rows: int, generator: Generator) -> tuple[Tensor, Tensor]:
     fits = []
     for k in range(_MEMBERS):
-        keep = (torch.arange(rows) % _MEMBERS != k) | (not P['fold'])
-        member, belief, _ = _descend(x[:rows][keep], y[:rows][keep], w[:, k::_MEMBERS], noise)
-        fits.append(Fit(x, y, member, belief) if P['mi']==2 else Fit(x[keep],y[keep],member,belief))
+        start = select(x, y, (units + k) // _MEMBERS, generator)
+        *_, (member, prior, _) = islice(_rounds(x[:rows], y[:rows], start, caution=1.5), 5)
+        fits.append(Fit(x, y, member, prior))
     heads = [fit.head() / _MEMBERS for fit in fits]
     bias = torch.stack([head[-1:] for head in heads]).sum(0)
     return torch.cat([fit.w for fit in fits], 1), torch.cat([*(head[:-1] for head in heads), bias])
 
 
-def _descend(x: Tensor, y: Tensor, w: Tensor, noise: float) -> tuple[Tensor, Prior, float | None]:
-    """The weights and prior; and how many parameters the data determine, if the noise estimate stopped falling."""
-    prior, damping = Prior(min(max(noise, _QUIETEST), 1), w.square().mean(1, keepdim=True)), 3.0
-    stalled=None;noises=[]
-    for n in range(_ROUNDS):
+def _rounds(x: Tensor, y: Tensor, w: Tensor, caution: float = 1) -> Iterator[tuple[Tensor, Prior, float]]:
+    """After each few steps: the weights, the updated prior, and how many parameters the data determine.
+
+    `caution` overstates the noise, which smooths the fit.
+    """
+    h = torch.sigmoid(x @ w)
+    noise = ridge(h - h.mean(0), y - y.mean(0))[1]
+    prior, damping = Prior(min(max(noise, _QUIETEST), 1), w.square().mean(1, keepdim=True).clamp(min=1e-12)), 3.0
+    while True:
         fit = Fit(x, y, w, prior)
         for _ in range(_STEPS):
             fit, damping = _step(x, y, fit, prior, damping)
         w, (prior, determined) = fit.w, _evidence(x, y, fit, prior)
-        noises.append(prior.noise)
-        if stalled is not None and n>=stalled+2: break
-        if stalled is None and P['first']<=n<=4 and noises[-1]>P['stall']*noises[-2] and noises[-1]>1e-4: stalled=n
-        if stalled is not None: prior=Prior(prior.noise*P['infl'],prior.inner)
-    return w, prior, determined if stalled is not None else None
+        prior = Prior(caution * prior.noise, prior.inner)
+        yield w, prior, determined
 
 
 def _step(x: Tensor, y: Tensor, fit: Fit, prior: Prior, damping: float) -> tuple[Fit, float]:

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogFormatterSciNotation, LogLocator, MaxNLocator, NullFormatter
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
@@ -59,7 +59,9 @@ def panels(
 
 def legend(figure: Figure, columns: int = 6) -> None:
     """One legend under all the panels."""
-    handles = {label: line for axis in figure.axes for line, label in zip(*axis.get_legend_handles_labels(), strict=True)}
+    handles = {
+        label: line for axis in figure.axes for line, label in zip(*axis.get_legend_handles_labels(), strict=True)
+    }
     figure.legend(handles.values(), handles, loc="outside lower center", ncols=columns, frameon=False)
 
 
@@ -84,24 +86,40 @@ def dots(axis: Axes, errors: Mapping[str, ArrayLike]) -> pd.DataFrame:
             axis.text(1, place, f"{row['diverged']} diverged", transform=axis.get_yaxis_transform(), ha="right")
     axis.set(xscale="log", ylim=(len(errors) - 0.4, -0.6))
     axis.set_yticks(range(len(errors)), list(errors))
-    low, high = axis.get_xlim()
-    narrow = high / low < 12
-    axis.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if narrow else (1,), numticks=5))
-    axis.xaxis.set_major_formatter("{x:.3g}" if narrow else axis.xaxis.get_major_formatter())
-    axis.xaxis.set_minor_formatter(NullFormatter())
+    _sparse_ticks(axis)
     axis.grid(axis="x", alpha=0.3)
     return table
 
 
+def _sparse_ticks(axis: Axes) -> None:
+    """A narrow log axis would get crowded minor labels, or only one label."""
+    low, high = axis.get_xlim()
+    axis.xaxis.set_minor_formatter(NullFormatter())
+    if high / low > 100:
+        axis.xaxis.set_major_locator(LogLocator(numticks=5))
+        axis.xaxis.set_major_formatter(LogFormatterSciNotation())
+    else:
+        subs = (1, 3) if high / low > 15 else (1, 2, 5)
+        axis.xaxis.set_major_locator(LogLocator(subs=subs) if high / low > 5 else MaxNLocator(3))
+        axis.xaxis.set_major_formatter("{x:,.7g}")
+
+
 def dot_panels(
-    groups: Mapping[str, Mapping[str, ArrayLike]], label: str, columns: int | None = None
+    groups: Mapping[str, Mapping[str, ArrayLike]],
+    label: str,
+    columns: int | None = None,
+    *,
+    mark: float | None = None,
+    sharex: bool = False,
 ) -> tuple[Figure, pd.DataFrame]:
-    """A panel of `dots` for each group. All groups have the same rows."""
+    """A panel of `dots` for each group. All groups have the same rows; `mark` draws a dotted line."""
     columns = columns or len(groups)
     height = 0.9 + 0.26 * len(next(iter(groups.values())))
-    figure, axes = panels(columns, -(-len(groups) // columns), height=height, sharey=True)
+    figure, axes = panels(columns, -(-len(groups) // columns), height=height, sharex=sharex, sharey=True)
     tables = []
     for axis, (title, errors) in zip(axes, groups.items(), strict=False):
+        if mark:
+            axis.axvline(mark, color=INK, linestyle=":")
         tables.append(dots(axis, errors).assign(panel=title))
         axis.set_title(title, fontsize=11)
     for axis in axes[len(groups) :]:
@@ -148,8 +166,10 @@ def planes(axis: Axes, model: nn.Module, label: str, x: Tensor | None = None) ->
     normal, distance = weight / weight.norm(dim=1, keepdim=True), -bias / weight.norm(dim=1)
     foot, along = distance[:, None] * normal, normal.flip(1) * torch.tensor([-9, 9])
     if x is not None:
-        axis.plot(*x.T, ".", color=DATA, markersize=4)
-    axis.plot(*torch.stack([foot - along, foot + along]).permute(2, 0, 1), color=colour(label), linewidth=0.5, alpha=0.7)
+        axis.plot(*x.T, ".", color=INK, markersize=2, zorder=3)
+    axis.plot(
+        *torch.stack([foot - along, foot + along]).permute(2, 0, 1), color=colour(label), linewidth=0.5, alpha=0.7
+    )
     axis.plot([0, 1, 1, 0, 0], [0, 0, 1, 1, 0], color="black", linewidth=1)
     axis.set(xlim=(-0.25, 1.25), ylim=(-0.25, 1.25), xticks=[0, 1], yticks=[0, 1], aspect="equal")
     axis.set_xlabel("$x_1$", labelpad=-8)

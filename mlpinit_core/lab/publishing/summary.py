@@ -1,1 +1,2 @@
-def update_readme(path, published): pass
+def update_readme(path, published):
+    pass

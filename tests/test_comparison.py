@@ -1,0 +1,98 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from helpers import HeadFirst, rows
+from scipy import stats
+
+from mlpinit_core.lab import compare
+from mlpinit_core.lab.networks import mlp, start
+from mlpinit_core.lab.stats import geometric_mean, mean, ratio
+from mlpinit_core.lab.tasks import TASKS, Part, Split, split_task
+from mlpinit_core.lab.tuning import error, tune
+
+X, Y = rows(200)
+QUICK = {"seeds": 4, "steps": 40, "rates": [0, 0.01, 0.1]}
+
+
+def test_a_real_winner_is_named_and_a_refusal_explained():
+    state = torch.get_rng_state()
+    result = compare(lambda: mlp([3, 20, 1], "tanh"), X, Y, ["fitted", "paper"], **QUICK)
+    default, fitted, paper = result.rows
+    assert result.summary == "Better than the default: fitted." and fitted.error.high < default.error.low
+    assert "activation=" in paper.refused and paper.refused in str(result)
+    assert torch.get_rng_state().equal(state)
+    assert [label.get_text() for label in result.plot().axes[0].get_yticklabels()] == [
+        "pytorch",
+        "fitted",
+        "paper (refused)",
+    ]
+
+
+def test_noise_has_no_winner():
+    result = compare(lambda: mlp([3, 8, 1]), X, rows(200, 1, seed=9)[0][:, 0], ["xavier", "anchored"], **QUICK)
+    assert result.summary.startswith("No method is distinguishable")
+
+
+def test_the_plain_loop_agrees_with_the_batched_one():
+    makers = [lambda: mlp([3, 8, 1]).double(), lambda: HeadFirst().double()]
+    batched, plain = (compare(make, X, Y, ["anchored"], **QUICK).rows[1].errors for make in makers)
+    assert plain == pytest.approx(batched, rel=1e-6)
+
+
+def test_the_rate_is_chosen_on_the_validation_rows_and_divergence_is_counted():
+    model, x = start([3, 8, 1], "pytorch", 0), X.float()
+    learned, untrained = Part(x, Y.float() + 5), Part(x, model(x).detach())
+    (outcome,) = tune([(model, Split(learned, untrained, learned))], [0, 0.1, 1e30], 40, torch.device("cpu"))
+    assert (outcome.rate, outcome.test, outcome.diverged) == (0, error(model, learned), 1)
+
+
+SHARED = mlp([3, 4, 1])
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"make_model": SHARED}, "function"),
+        ({"make_model": lambda: SHARED}, "new model"),
+        ({"make_model": lambda: mlp([3, 4, 5]), "methods": []}, "regression"),
+        ({"methods": ["anchord"]}, "Did you mean"),
+        ({"seeds": 1}, "2 seeds"),
+        ({"x": X[:5], "y": Y[:5]}, "10 rows"),
+        ({"x": X[:, :2]}, "3 columns"),
+    ],
+)
+def test_bad_calls_are_refused(changes, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        compare(**{"make_model": lambda: mlp([3, 4, 1]), "x": X, "y": Y} | changes)
+
+
+def test_intervals_match_scipy():
+    values = np.array([1.0, 2, 4, 9, 30])
+    found, logs = mean(values), geometric_mean(values)
+    assert (found.low, found.high) == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval())
+    assert logs.value == pytest.approx(stats.gmean(values))
+    paired = stats.ttest_rel(np.log(values), np.log(values[::-1])).confidence_interval()
+    assert ratio(values, values[::-1]).high == pytest.approx(math.exp(paired.high))
+
+
+def test_a_diverged_seed_is_never_dropped():
+    assert geometric_mean([1, 1, math.nan]).value == math.inf
+    assert ratio([1, 1, math.nan], [2, 2, 2]).value > 1
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_tasks_are_standardised_on_training_rows_that_the_test_does_not_share(name):
+    split = split_task(name, 0)
+    for values in split.train:
+        assert values.mean(0).abs().max() < 1e-4 and (values.std(0) - 1).abs().max() < 1e-4
+    table = torch.cat([torch.cat(part, 1) for part in split])
+    assert len(table.unique(dim=0)) == len(table) >= 100
+
+
+def test_friedman_matches_scikit_learn():
+    from sklearn.datasets import make_friedman1
+
+    (x, y), theirs = TASKS["Friedman 1"](np.random.RandomState(0), 50), make_friedman1(50, random_state=0)
+    assert x == pytest.approx(theirs[0]) and y == pytest.approx(theirs[1])

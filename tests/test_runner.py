@@ -1,0 +1,124 @@
+"""`make reproduce`, on small notebooks in a scratch project."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import nbformat
+import pytest
+from helpers import ROOT
+from nbformat.v4 import new_code_cell, new_notebook
+
+from mlpinit_core.lab.publishing.claims import FAILS, HOLDS
+from mlpinit_core.lab.publishing.run import Run
+
+DRAW = """
+import pandas as pd
+from mlpinit_core.lab.publishing import plots, run
+run = run.Run("01", PROFILE, DEVICE)
+print("a", flush=True); print("b")
+run.show("line", plots.panels(1)[0], pd.DataFrame({"x": [1]}))
+"""
+SURPRISE = """
+run.claim("id", "It works", "here", measured=("m", 1), verdict="does not hold", expected="holds", kind="trained")
+run.finish()
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    root = tmp_path / "a project"
+    for folder in ("notebooks", "figures"):
+        (root / folder).mkdir(parents=True)
+    (root / "figures" / "01_old.png").write_text("old")
+    (root / "README.md").write_text("A README with no generated parts.\n")
+    return root
+
+
+def write(project, *sources):
+    parameters = new_code_cell('PROFILE, DEVICE = "quick", "auto"', metadata={"tags": ["parameters"]})
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+    nbformat.write(
+        new_notebook(cells=[parameters, *map(new_code_cell, sources)], metadata=kernel),
+        project / "notebooks" / "01_a.ipynb",
+    )
+
+
+def launch(project, *arguments):
+    command = [sys.executable, "-m", "mlpinit_core.lab.publishing.runner", *arguments]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    return subprocess.Popen(
+        command,
+        cwd=project,
+        env=environment,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+
+
+def finish(process):
+    complaints = process.communicate(timeout=120)[1]
+    return process.returncode, complaints
+
+
+def published(project):
+    return {
+        path.name: path.read_bytes() for folder in ("notebooks", "figures") for path in (project / folder).iterdir()
+    }
+
+
+def test_two_runs_are_identical_and_a_surprise_is_published_but_fails(project):
+    write(project, DRAW, SURPRISE)
+    code, complaints = finish(launch(project))
+    first = published(project)
+    assert code == 1 and "id: measured 'does not hold'" in complaints
+    assert set(first) == {"01_a.ipynb", "01_line.png", "01_line.csv", "01_claims.json", "01_run.json"}
+    assert b"injected" not in first["01_a.ipynb"] and str(project).encode() not in first["01_a.ipynb"]
+    finish(launch(project))
+    assert published(project) == first
+
+
+def test_the_quick_profile_writes_only_under_build(project):
+    write(project, DRAW, SURPRISE)
+    before = published(project)
+    assert finish(launch(project, "--profile", "quick"))[0] == 0 and published(project) == before
+    assert set(published(project / "build" / "quick")) == {"01_a.ipynb", "01_line.png", "01_line.csv"}
+
+
+@pytest.mark.parametrize(
+    ("cell", "words"), [("1 / 0", "ZeroDivisionError"), ("raise SystemExit(0)", "did not run to its end")]
+)
+def test_a_failure_publishes_nothing(project, cell, words):
+    write(project, DRAW, cell, "print('never')")
+    before = published(project)
+    code, complaints = finish(launch(project))
+    assert code == 1 and "01_a.ipynb stopped" in complaints and words in complaints and published(project) == before
+
+
+def test_an_interrupt_publishes_nothing(project):
+    write(project, DRAW, "import time; open('../started', 'w').close(); time.sleep(100)")
+    before, process = published(project), launch(project)
+    while not (project / "started").exists() and process.poll() is None:
+        time.sleep(0.1)
+    process.send_signal(signal.SIGINT)
+    code, complaints = finish(process)
+    assert code == 1 and "01_a.ipynb stopped" in complaints and "KeyboardInterrupt" in complaints
+    assert published(project) == before
+
+
+@pytest.mark.parametrize(
+    ("flag", "value", "words"),
+    [("--profile", "quik", "PROFILE"), ("--device", "gpu", "DEVICE"), ("--notebooks", "1", "NB")],
+)
+def test_a_misspelt_setting_is_a_clear_error(project, flag, value, words):
+    write(project, DRAW)
+    code, complaints = finish(launch(project, flag, value))
+    assert code == 1 and complaints.startswith(f"Unknown {words}")
+
+
+def test_an_exact_claim_that_differs_fails_its_notebook():
+    with pytest.raises(AssertionError, match="the text explains"):
+        Run("01", "quick", "cpu").claim("id", "s", "w", measured=("m", 1), verdict=FAILS, expected=HOLDS, kind="exact")

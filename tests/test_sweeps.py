@@ -1,0 +1,95 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import joblib
+import psutil
+import pytest
+import torch
+from helpers import ROOT
+from test_training import data, networks
+
+from mlpinit_core.lab import train
+from mlpinit_core.lab.descent import Recipe
+from mlpinit_core.lab.publishing.run import source_digest
+from mlpinit_core.lab.training import Group, train_groups
+
+SCRIPT = """
+import sys, torch
+from mlpinit_core.lab import train
+from mlpinit_core.lab.networks import mlp
+models = [mlp([2, 9, 1]) for _ in range(24)]
+print(train(models, torch.rand(99, 2), torch.rand(99), int(sys.argv[1]), device="cpu").shape)
+"""
+
+
+def losses(widths):
+    return train(networks(widths, 20, dtype=torch.float32), *data(widths, 300, torch.float32), steps=30, device="cpu")
+
+
+@pytest.mark.parametrize("widths", [[3, 30, 2], [3, 30, 30, 2]])
+def test_results_do_not_depend_on_the_workers(widths):
+    with joblib.parallel_config(n_jobs=1):
+        alone = losses(widths)
+    assert losses(widths).equal(alone)
+
+
+def test_a_dask_cluster_gives_the_same_results():
+    distributed = pytest.importorskip("distributed", reason="needs the extra 'cluster'")
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.Client(**options) as client, joblib.parallel_config(backend="dask"):
+        spread = losses([3, 30, 2])
+        assert all(client.run(lambda: "mlpinit_core.lab.training" in sys.modules).values())
+    assert spread.equal(losses([3, 30, 2]))
+
+
+def test_the_callers_threads_and_denormals_are_kept():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        train(networks([3, 4, 1], 1), *data([3, 1]), steps=1)
+        assert torch.get_num_threads() == 3 and torch.tensor(1e-30) * 1e-10 > 0
+    finally:
+        torch.set_num_threads(threads)
+
+
+def test_the_cache_is_keyed_on_the_inputs(tmp_path):
+    def run(rate):
+        result = train_groups(
+            [Group(networks([3, 4, 1], 2), *data([3, 1]), rate)], Recipe(5), torch.device("cpu"), tmp_path
+        )
+        return result[0], {path: path.stat().st_mtime_ns for path in tmp_path.rglob("output.pkl")}
+
+    (first, stored), (again, unchanged), (other, more) = run(0.1), run(0.1), run(0.2)
+    assert again.equal(first) and unchanged == stored and not other.equal(first) and len(more) == 2
+
+
+def test_the_cache_is_keyed_on_the_source(tmp_path):
+    before = source_digest(tmp_path)
+    (tmp_path / "rule.py").write_text("8.41")
+    assert source_digest(tmp_path) != before
+
+
+def script(tmp_path, steps, **options):
+    (tmp_path / "plain.py").write_text(SCRIPT)
+    command, environment = [sys.executable, tmp_path / "plain.py", str(steps)], os.environ | {"PYTHONPATH": str(ROOT)}
+    return psutil.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def test_a_script_needs_no_main_guard(tmp_path):
+    assert script(tmp_path, 3).communicate(timeout=120) == ("torch.Size([24, 3])\n", "")
+
+
+@pytest.mark.skipif(joblib.cpu_count() < 2, reason="one core starts no workers")
+def test_ctrl_c_leaves_no_worker_behind(tmp_path):
+    process = script(tmp_path, 3_000_000, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    deadline = time.monotonic() + 60
+    while sum(child.cpu_times().user > 2 for child in process.children()) < 2 and time.monotonic() < deadline:
+        time.sleep(0.2)
+    children = process.children(recursive=True)
+    process.send_signal(signal.SIGINT)
+    assert "KeyboardInterrupt" in process.communicate(timeout=30)[1]
+    _, alive = psutil.wait_procs(children, timeout=3)
+    assert len(children) >= 2 and all(child.status() == psutil.STATUS_ZOMBIE for child in alive)

@@ -1,0 +1,128 @@
+import copy
+
+import pytest
+import torch
+from helpers import flat, init, needs_gpu, rows, stock_loop
+from torch import nn
+from torch._subclasses.fake_tensor import FakeTensorMode
+
+from mlpinit_core.lab import kernel, train
+from mlpinit_core.lab.descent import Recipe, descend
+from mlpinit_core.lab.networks import mlp, shape_of
+
+SHAPES = [[1, 20, 1], [3, 7, 3], [40, 5, 2], [2, 6, 5, 4, 2], [3, 2]]
+
+
+def networks(widths, count, activation="sigmoid", dtype=torch.float64):
+    return [init(mlp(widths, activation).to(dtype), "pytorch", seed=seed) for seed in range(count)]
+
+
+def data(widths, count=70, dtype=torch.float64):
+    return rows(count, widths[0], dtype=dtype)[0], rows(count, widths[-1], seed=1, dtype=dtype)[0]
+
+
+def assert_like_stock(models, x, y, device="cpu", tolerance=1e-6, steps=30, **options):
+    twins, rates = copy.deepcopy(models), [0.01 / (n + 1) for n in range(len(models))]
+    cosine = options.pop("cosine", False)
+    losses = train(models, x, y, steps=steps, lr=rates, device=device, schedule="cosine" if cosine else None, **options)
+    for model, twin, rate, loss in zip(models, twins, rates, losses, strict=True):
+        expected = stock_loop(twin, x, y, steps, lr=rate, cosine=cosine, **options)
+        torch.testing.assert_close((loss, flat(model)), (expected, flat(twin)), rtol=tolerance, atol=tolerance / 100)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+@pytest.mark.parametrize("widths", SHAPES)
+@pytest.mark.parametrize("activation", ["sigmoid", "tanh", "relu"])
+@pytest.mark.parametrize("optimizer", ["rmsprop", "adam"])
+@pytest.mark.parametrize("zero_grad", [True, False])
+def test_matches_a_stock_loop(device, widths, activation, optimizer, zero_grad):
+    assert_like_stock(networks(widths, 2, activation), *data(widths), device, optimizer=optimizer, zero_grad=zero_grad)
+
+
+@pytest.mark.parametrize("count", [1, 64, 513, 1100])
+def test_any_number_of_rows(count):
+    assert_like_stock(networks([3, 7, 3], 1), *data([3, 3], count))
+
+
+def test_fifty_layers_and_an_output_activation():
+    assert_like_stock(
+        [init(mlp([2, *[8] * 50, 1]).append(nn.Tanh()).double(), "critical", gain=4.0)], *data([2, 1]), steps=5
+    )
+
+
+def test_cosine_matches_pytorchs_schedulers():
+    assert_like_stock(networks([3, 7, 3], 2), *data([3, 3]), steps=80, optimizer="adam", cosine=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_the_compiled_sigmoid_is_accurate_over_its_whole_range(dtype):
+    model, x = mlp([1, 1, 1]).to(dtype), torch.linspace(-200, 200, 4001, dtype=dtype)
+    for parameter, value in zip(model.parameters(), [1, 0, 1, 0], strict=True):
+        nn.init.constant_(parameter, value)
+    assert kernel.fits(shape_of(model), torch.device("cpu"))
+    assert train([model], x, x.sigmoid(), steps=1, device="cpu").sqrt() < torch.finfo(dtype).eps
+
+
+def test_many_chunks_come_back_in_order():
+    assert_like_stock(networks([3, 7, 3], 19), *data([3, 3]), steps=5)
+
+
+@pytest.mark.parametrize("widths", [[3, 7, 3], [3, 5, 5, 3]])
+def test_a_diverging_network_disturbs_no_other(widths):
+    (x, y), calm, mixed = data(widths, dtype=torch.float32), *(networks(widths, 3, "relu", torch.float32) for _ in "ab")
+    expected, losses = train(calm, x, y, steps=20), train(mixed, x, y, steps=20, lr=[0.01, 1e30, 0.01])
+    assert not losses[1, -1].isfinite() and losses[::2].equal(expected[::2]) and flat(mixed[2]).equal(flat(calm[2]))
+
+
+def test_vectors_and_arrays_are_read_as_rows():
+    x, y = data([1, 1])
+    assert train(networks([1, 4, 1], 1), x[:, 0].numpy(), y[:, 0], steps=3).equal(
+        train(networks([1, 4, 1], 1), x, y, steps=3)
+    )
+
+
+X, Y = data([3, 1])
+
+
+@pytest.mark.parametrize(
+    ("second", "changes", "words"),
+    [
+        (mlp([3, 5, 1]).double(), {}, "one shape"),
+        (mlp([3, 4, 1], "tanh").double(), {}, "one shape"),
+        (mlp([3, 4, 1]), {}, "dtype"),
+        (mlp([3, 4, 1]).double().append(nn.Dropout()), {}, "Dropout"),
+        (mlp([3, 4, 1]).double().requires_grad_(False), {}, "trainable"),
+        ("same", {}, "twice"),
+        (None, {"x": X.float()}, "dtype"),
+        (None, {"x": X[:, :2]}, "shape"),
+        (None, {"y": Y[:-1]}, "rows"),
+        (None, {"y": Y / 0}, "infinity"),
+        (None, {"lr": [0.1] * 3}, "lr"),
+        (None, {"lr": -1}, "lr"),
+        (None, {"steps": 1.5}, "steps"),
+        (None, {"optimizer": "adamw"}, "Did you mean 'adam'"),
+        (None, {"schedule": "linear"}, "schedule"),
+        (None, {"device": "gpu"}, "device"),
+        (None, {"device": "cuda:99"}, "no such GPU"),
+    ],
+)
+def test_bad_calls_fail_before_any_network_changes(second, changes, words):
+    first, other = networks([3, 4, 1], 2)
+    before = flat(first)
+    with pytest.raises((ValueError, TypeError), match=words):
+        train([first, first if second == "same" else second or other], **{"x": X, "y": Y, "steps": 2} | changes)
+    assert flat(first).equal(before)
+
+
+@pytest.mark.parametrize("widths", SHAPES)
+@pytest.mark.parametrize("recipe", [Recipe(2), Recipe(2, "adam", "cosine", zero_grad=False)])
+def test_no_cpu_tensor_meets_a_gpu_one(widths, recipe):
+    shape, size = shape_of(mlp(widths)), len(flat(mlp(widths)))
+    with FakeTensorMode():
+        weights, x, y, rates = (
+            torch.empty(s, device="cuda") for s in [(4, size), (9, widths[0]), (9, widths[-1]), (4,)]
+        )
+        losses = descend(shape, weights, x, y, rates, recipe)
+        assert losses.is_cuda and losses.shape == (4, 2)
+        with pytest.raises(RuntimeError, match="device"):
+            descend(shape, weights, x, torch.empty(9, widths[-1]), rates, recipe)
