@@ -1,5 +1,6 @@
 import math
 
+import joblib
 import numpy as np
 import pytest
 import torch
@@ -30,9 +31,12 @@ def test_a_real_winner_is_named_and_a_refusal_explained():
     ]
 
 
-def test_noise_has_no_winner():
-    result = compare(lambda: mlp([3, 8, 1]), X, rows(200, 1, seed=9)[0][:, 0], ["xavier", "anchored"], **QUICK)
-    assert result.summary.startswith("No method is distinguishable")
+def test_noise_seldom_has_a_winner():
+    """At a false-alarm rate of 5%, four or more alarms in 20 tables have a chance below 2%."""
+    noises = [rows(200, 1, seed=seed)[0][:, 0] for seed in range(1, 21)]
+    with joblib.parallel_config(n_jobs=1):
+        results = [compare(lambda: mlp([3, 8, 1]), X, y, ["xavier", "anchored"], **QUICK) for y in noises]
+    assert sum(result.summary.startswith("No method is distinguishable") for result in results) >= 17
 
 
 def test_the_plain_loop_agrees_with_the_batched_one():

@@ -116,7 +116,10 @@ def test_bad_calls_fail_before_any_network_changes(second, changes, words):
 
 @pytest.mark.parametrize("widths", SHAPES)
 @pytest.mark.parametrize("recipe", [Recipe(2), Recipe(2, "adam", "cosine", zero_grad=False)])
-def test_no_cpu_tensor_meets_a_gpu_one(widths, recipe):
+def test_no_cpu_tensor_meets_a_gpu_one(widths, recipe, monkeypatch):
+    # These two bindings reach for the real device, which a CPU build lacks. Their operators do not.
+    monkeypatch.setattr(torch.Tensor, "copy_", lambda self, source: torch.ops.aten.copy_(self, source))
+    monkeypatch.setattr(torch.Tensor, "contiguous", lambda self: self.clone(memory_format=torch.contiguous_format))
     shape, size = shape_of(mlp(widths)), len(flat(mlp(widths)))
     with FakeTensorMode():
         weights, x, y, rates = (

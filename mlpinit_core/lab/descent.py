@@ -47,7 +47,7 @@ def descend(shape: Shape, flat: Tensor, x: Tensor, y: Tensor, rates: Tensor, rec
     adam = recipe.optimizer == "adam"
     decay = 0.999 if adam else 0.99
     for step in progress(range(recipe.steps), recipe.steps, "steps"):
-        torch.ops.aten.copy_(losses.select(0, step), differentiate())
+        losses.select(0, step).copy_(differentiate())
         gradient = fresh if recipe.zero_grad else total.add_(fresh)
         square.mul_(decay).addcmul_(gradient, gradient, value=1 - decay)
         torch.sqrt(square, out=scale)

@@ -17,9 +17,9 @@ from torch import Tensor
 from .networks import Shape
 
 # Sums may be reordered, but NaN keeps its meaning, so that divergence shows.
-_OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy"}
-_KINDS = _SIGMOID, _TANH, _RELU = 0, 1, 2
-_KIND = dict(zip(("sigmoid", "tanh", "relu"), _KINDS, strict=True))
+_OPTIONS: Any = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy"}
+_SIGMOID, _TANH, _RELU = range(3)
+_KIND = {"sigmoid": _SIGMOID, "tanh": _TANH, "relu": _RELU}
 _TILE, _VECTOR = 512, 64
 
 
@@ -58,7 +58,8 @@ def _sigmoid(t: Any) -> Any:
 
 @overload(_sigmoid, jit_options=_OPTIONS)
 def _vector_sigmoid(t: Any) -> Callable[[Any], Any]:
-    real, whole, degree = (np.float32, np.int32, 6) if t.bitwidth == 32 else (np.float64, np.int64, 13)
+    precisions: dict[int, Any] = {32: (np.float32, np.int32, 6), 64: (np.float64, np.int64, 13)}
+    real, whole, degree = precisions[t.bitwidth]
     mantissa, bias = np.finfo(real).nmant, np.finfo(real).maxexp - 1
     taylor = tuple(real(1 / math.factorial(k)) for k in range(degree, -1, -1))
     one, limit, log2, per_log2 = real(1), real(60), real(math.log(2)), real(1 / math.log(2))

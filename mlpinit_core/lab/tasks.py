@@ -9,6 +9,7 @@ from numpy import cos, exp, pi, sin, sqrt
 from torch import Tensor
 
 Rows = tuple[np.ndarray, np.ndarray]
+Normal = tuple[float, float]
 Task = Callable[[np.random.Generator, int], Rows]
 
 
@@ -23,7 +24,7 @@ class Split(NamedTuple):
     test: Part
 
 
-def _blend(rng: np.random.Generator, rows: int, share: float, first: tuple, second: tuple) -> np.ndarray:
+def _blend(rng: np.random.Generator, rows: int, share: float, first: Normal, second: Normal) -> np.ndarray:
     """The appendix adds two normal draws. That gives one normal, not a mixture of two."""
     return share * rng.normal(*first, size=rows) + (1 - share) * rng.normal(*second, size=rows)
 

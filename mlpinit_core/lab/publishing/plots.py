@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import LogFormatterSciNotation, LogLocator, MaxNLocator, NullFormatter
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
@@ -57,7 +58,7 @@ def panels(
     return figure, axes
 
 
-def legend(figure: Figure, columns: int = 6) -> None:
+def legend(figure: Figure, columns: int = 7) -> None:
     """One legend under all the panels."""
     handles = {
         label: line for axis in figure.axes for line, label in zip(*axis.get_legend_handles_labels(), strict=True)
@@ -75,20 +76,27 @@ def summary(errors: Mapping[Any, ArrayLike]) -> pd.DataFrame:
 
 def dots(axis: Axes, errors: Mapping[str, ArrayLike]) -> pd.DataFrame:
     """A row for each label: every seed as a tick, under the geometric mean and its interval."""
+    for place, (label, values) in enumerate(errors.items()):
+        axis.plot(values, np.full(np.size(values), place), "|", color=colour(label), alpha=0.45, markersize=9)
     table = summary({label: values for label, values in errors.items() if np.size(values)})
-    for row in table.to_dict("records"):
-        label, place = row["label"], list(errors).index(row["label"])
-        values = np.asarray(errors[label])
-        axis.plot(values, np.full(len(values), place), "|", color=colour(label), alpha=0.45, markersize=9)
-        axis.plot([row["low"], row["high"]], [place, place], color=colour(label))
-        axis.plot(row["value"], place, **style(label))
+    intervals(axis, table, list(errors))
+    return table
+
+
+def intervals(axis: Axes, table: pd.DataFrame, labels: list[str]) -> None:
+    """The rows of a `summary`. An interval may run off the axis: the means and the seeds set its range."""
+    rows = [(labels.index(row["label"]), row) for row in table.to_dict("records")]
+    for place, row in rows:
+        axis.plot(row["value"], place, **style(row["label"]))
         if row["diverged"]:
             axis.text(1, place, f"{row['diverged']} diverged", transform=axis.get_yaxis_transform(), ha="right")
-    axis.set(xscale="log", ylim=(len(errors) - 0.4, -0.6))
-    axis.set_yticks(range(len(errors)), list(errors))
-    _sparse_ticks(axis)
+    axis.set(xscale="log", ylim=(len(labels) - 0.4, -0.6), xmargin=0.1)
+    axis.autoscale_view(scaley=False)
+    for place, row in rows:
+        axis.add_artist(Line2D([row["low"], row["high"]], [place, place], color=colour(row["label"])))
+    axis.set_yticks(range(len(labels)), labels)
     axis.grid(axis="x", alpha=0.3)
-    return table
+    _sparse_ticks(axis)
 
 
 def _sparse_ticks(axis: Axes) -> None:
@@ -149,14 +157,16 @@ def loss_curves(axis: Axes, losses: Mapping[str, np.ndarray]) -> pd.DataFrame:
 
 
 def fit_curves(axis: Axes, models: Mapping[str, nn.Module], x: Tensor, y: Tensor, column: int = 0) -> pd.DataFrame:
-    """One output against the input of the same index, over the targets."""
+    """One output against the input of the same index. With several inputs, lines are means within 25 bins of rows."""
     order = x[:, column].argsort()
     table = pd.DataFrame({"x": x[order, column], "target": y[order, column]})
-    axis.plot(table["x"], table["target"], "o", color=DATA, markersize=5, label="target")
-    for label, model in models.items():
-        table[label] = model(x).detach()[order, column]
-        line: dict[str, Any] = {"linewidth": 1.1} if x.shape[1] == 1 else {"linestyle": "", "marker": ".", "ms": 2}
-        axis.plot(table["x"], table[label], color=colour(label), label=label, **line)
+    table = table.assign(**{label: model(x).detach()[order, column] for label, model in models.items()})
+    axis.plot(table["x"], table["target"], "o", color=DATA, markersize=4, label="target")
+    lines = table if x.shape[1] == 1 else table.groupby(25 * table.index // len(table)).mean()
+    for label in models:
+        axis.plot(lines["x"], lines[label], color=colour(label), label=label, linewidth=1.2)
+    if x.shape[1] > 1:
+        axis.plot(lines["x"], lines["target"], ":", color=INK, linewidth=2, label="target's mean")
     return table
 
 

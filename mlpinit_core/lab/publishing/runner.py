@@ -44,7 +44,10 @@ def main() -> None:
         print("The quick run is in build/quick. It publishes no verdicts.")
         return
     published = claims.load(root / "figures")
-    summary.update_readme(root / "README.md", published)
+    try:
+        summary.update_readme(root / "README.md", published)
+    except KeyError as missing:
+        print(f"README.md is left as it was: the claim {missing} is not in figures/. Run every notebook.")
     ran = [claim for source in sources for claim in published.get(source.name[:2], [])]
     print(*(f"{claim.statement}: {claim.verdict}" for claim in ran), sep="\n")
     if surprises := [f"{c.id}: measured '{c.verdict}', explained '{c.expected}'" for c in ran if c.surprising]:

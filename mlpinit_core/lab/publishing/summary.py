@@ -1,2 +1,54 @@
-def update_readme(path, published):
-    pass
+"""What the overview and the README say about the results, written from the published claims."""
+
+import re
+from pathlib import Path
+
+from .claims import Claim, table
+
+Published = dict[str, list[Claim]]
+_HEADLINES = [
+    *("paper-norm", "corrected-norm", "uniform-planes", "first-task", "data-better", "second-task"),
+    *("no-vanishing", "xavier-sigmoid"),
+]
+# The situation, the method, and the claims that support the choice.
+_ADVICE = [
+    ("A smooth regression, sigmoid or tanh units", "`fitted`", ["fitted-smooth", "fitted-every"]),
+    ("A noisy table", "the default is enough; `fitted` is safe", ["fitted-tables", "fitted-safe"]),
+    ("More than a few hidden layers", "`critical`", ["critical-50", "critical-100"]),
+    ("Inputs but no regression targets", "`anchored`, checked with `compare`", ["anchored-several", "anchored-always"]),
+    ("ReLU units", "`he`", ["he-relu"]),
+]
+
+
+def headlines(published: Published) -> str:
+    claims = _by_id(published)
+    return table(claims[name] for name in _HEADLINES)
+
+
+def advice(published: Published) -> str:
+    claims, rows = _by_id(published), ["| If you have | Use | Because |", "| --- | --- | --- |"]
+    for situation, method, names in _ADVICE:
+        reasons = [
+            f"“{c.statement}” **{c.verdict}** ({c.measure}: {c.measured})." for c in map(claims.__getitem__, names)
+        ]
+        rows.append(f"| {situation} | {method} | {' '.join(reasons)} |")
+    return "\n".join(rows)
+
+
+def refreshed(readme: str, published: Published) -> str:
+    """The README with each part between <!-- name --> and <!-- /name --> written anew."""
+    parts = {"headlines": headlines, "advice": advice}
+    return re.sub(
+        r"<!-- (\w+) -->.*?<!-- /\1 -->",
+        lambda found: f"<!-- {found[1]} -->\n\n{parts[found[1]](published)}\n\n<!-- /{found[1]} -->",
+        readme,
+        flags=re.DOTALL,
+    )
+
+
+def update_readme(path: Path, published: Published) -> None:
+    path.write_text(refreshed(path.read_text(encoding="utf-8"), published), encoding="utf-8")
+
+
+def _by_id(published: Published) -> dict[str, Claim]:
+    return {claim.id: claim for claims in published.values() for claim in claims}

@@ -1,0 +1,33 @@
+name: mlpinit
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pytorch=2.13
+  - numpy
+  - scipy
+  - joblib
+  - matplotlib-base
+  - numba
+  - pandas
+  - psutil
+  - scikit-learn
+  - statsmodels
+  - sympy
+  - threadpoolctl
+  - tqdm
+  - ipykernel
+  - ipywidgets
+  - jupyterlab
+  - papermill
+  - distributed
+  - hypothesis
+  - mpmath
+  - nbval>=0.11
+  - pytest
+  - make
+  - pip
+  - pip:
+      - lsuv==0.3.0
+      - swimnetworks==0.0.2
