@@ -58,4 +58,4 @@ def fitted_size(rows: int, inputs: int, units: int, outputs: int) -> tuple[float
     x, model, reports = torch.rand(rows, inputs), mlp([inputs, units, outputs]), []
     y = (x @ torch.randn(inputs, outputs) * 3 / inputs**0.5).sin() * x[:, :1]
     took, peak = with_peak(lambda: reports.append(initialize(model, "fitted", x=x, y=y)))
-    return took, peak, reports[0].notes[-1].split("selected, ")[1].split(".")[0]
+    return took, peak, " ".join(reports[0].notes).split("selected, ")[1].split(".")[0]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 
 MAX_ROWS = 10_000
 
@@ -28,6 +28,8 @@ def read_sample(x: Any, y: Any, generator: torch.Generator, *, wants_y: bool = F
             raise ValueError("x is a DataLoader, so its batches must carry y: yield (x, y) pairs and leave y= out.")
         x, y = _first_rows(x, wants_y, limit)
         note = f"Read the loader's first {limit:,} rows." if len(x) == limit else None
+    elif isinstance(x, Dataset):
+        raise TypeError("x is a Dataset. Wrap it in a DataLoader with a batch_size.")
     x, y = _checked(x, "x"), None if y is None else _checked(y, "y")
     if y is not None and len(x) != len(y):
         raise ValueError(f"x has {len(x)} rows but y has {len(y)}. Give one target for each row.")
@@ -66,11 +68,11 @@ def unit_warning(x: Tensor) -> str | None:
 
 def _first_rows(loader: DataLoader, wants_y: bool, limit: int) -> tuple[Tensor, Tensor | None]:
     xs, ys, count = [], [], 0
-    if loader.batch_sampler is None and not isinstance(loader.dataset, torch.utils.data.IterableDataset):
-        raise ValueError("The DataLoader yields single rows. Give it a batch_size.")
     for batch in loader:
         x, *rest = batch if isinstance(batch, tuple | list) else [batch]
         xs.append(_take(_checked(x, "a batch of x"), None))
+        if len(rest) > 1 and xs[-1].ndim == 1:
+            raise ValueError("The DataLoader yields columns, as it does for rows that are lists. Give it tensors.")
         if xs[-1].shape[1:] != xs[0].shape[1:]:
             raise ValueError(f"Batches of x differ in shape: {tuple(xs[0].shape)} and {tuple(xs[-1].shape)}.")
         if wants_y and rest:

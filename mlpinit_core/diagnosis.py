@@ -77,10 +77,10 @@ def _gradient_norms(visits: list[Visit], output: Any, generator: torch.Generator
 
 
 def _measure(visit: Visit, gradient_ratio: float) -> LayerDiagnosis:
-    assert visit.preactivation is not None
+    assert visit.output is not None
     units = visit.module.out_features
     t = visit.preactivation
-    if t.shape[-1:] != (units,) and visit.output is not None:  # reshaped on its way to the activation
+    if t is None or t.shape != visit.output.shape:  # no known activation, or rearranged on its way to one
         t = visit.output.detach()
     t, known = t.reshape(-1, units), ACTIVATIONS.get(visit.activation or "")
     spreads = (known.function(t) if known else t).std(0, correction=0)
@@ -105,7 +105,7 @@ def _share(mask: Tensor) -> float:
 
 def _advice(hidden: list[LayerDiagnosis]) -> str:
     """The most serious fault first. The thresholds are rules of thumb."""
-    known = all(layer.activation in (*ACTIVATIONS, None, "add") for layer in hidden)
+    known = all(layer.activation in (*ACTIVATIONS, None) for layer in hidden)
     deep = "'critical'" if known else "'he'"
     cure = deep if len(hidden) > 5 or not known else "'anchored'"
     for layer in hidden:
@@ -116,6 +116,8 @@ def _advice(hidden: list[LayerDiagnosis]) -> str:
         if (layer.dead or 0) > 0.25:
             return f"Layer {layer.name} has {layer.dead:.0%} dead units. Try {cure}."
     first = hidden[0]
+    if math.isnan(first.gradient_ratio):
+        return "No gradient reaches the hidden layers. Check for detach or no_grad in the model."
     if not 0.01 < first.gradient_ratio < 100:
         fate = "explodes" if first.gradient_ratio > 1 else "vanishes"
         return f"The gradient {fate}: layer {first.name} gets {first.gradient_ratio:.1g} times the last's. Try {deep}."

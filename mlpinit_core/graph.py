@@ -9,8 +9,12 @@ from .activations import ACTIVATIONS, function_name
 
 _RESHAPES = {
     *("view", "view_as", "reshape", "reshape_as", "flatten", "unflatten", "squeeze", "unsqueeze", "ravel"),
-    *("transpose", "permute", "contiguous", "clone", "identity", "to", "float", "double", "type", "type_as"),
+    *("contiguous", "clone", "identity", "to", "float", "double", "type", "type_as"),
 }
+_REORDERS = {"transpose", "permute", "movedim", "swapaxes", "getitem", "chunk", "split", "unbind"}
+_JOINS = {"add", "cat", "concat", "stack"}
+#: Functions that mix their inputs, as a layer does. They are no activation.
+_MIXERS = ("linear", "matmul", "bmm", "einsum", "conv", "lstm", "gru", "rnn", "multi_head", "scaled_dot", "mean", "sum")
 
 
 @dataclass(eq=False)
@@ -20,38 +24,64 @@ class Visit:
     name: str
     module: nn.Linear
     signal: "Signal"  # what reaches it
-    activation: str | None = None  # the first function applied to its output
+    functions: set[str] = field(default_factory=set)  # the first that its output meets, on each path that counts
     hidden: bool = False  # its output reaches a later layer
     calls: int = 1
+    direct: bool = True  # it computes with its own weight, not with one derived from it
     output: Tensor | None = None
     preactivation: Tensor | None = None
+
+    @property
+    def activation(self) -> str | None:
+        """Several functions, as in t·sigmoid(t), make an activation that no rule knows."""
+        return " and ".join(sorted(self.functions - {""})) or None
 
 
 @dataclass(frozen=True)
 class Signal:
-    """The history of one tensor."""
+    """The history of one tensor, since the layers before it."""
 
     source: str | None = None  # the activation, or "norm", that last shaped it
-    awaiting: Visit | None = None  # the layer whose output it is, while no function has met it
-    parent: Visit | None = None  # the layer that gave it, if at most one function came between
-    upstream: frozenset[Visit] = field(default_factory=frozenset)
+    parent: Visit | None = None  # the one layer that gave it, row for row, if at most one function came between
+    awaiting: frozenset[Visit] = frozenset()  # layers whose output it holds, which no function has met
+    met: frozenset[tuple[Visit, str]] = frozenset()  # the others, with the function that each met first
+    joined: bool = False
 
     def through(self, function: str) -> "Signal":
-        """The history after one more function. The first that is not transparent is the layer's activation."""
+        """The history after one more function."""
         if function in _RESHAPES or "dropout" in function:
             return self
-        if _is_norm(function):
-            return replace(self, source="norm", parent=None)
-        if self.awaiting and not self.awaiting.activation:
-            self.awaiting.activation = function
-        source = function if function in ACTIVATIONS else None
-        return Signal(source, parent=self.parent if self.awaiting else None, upstream=self.upstream)
+        if function.endswith("_like") or function.startswith("new_"):  # these read only the shape
+            return Signal()
+        if function in _REORDERS or _is_norm(function):
+            return replace(self, source=self.source if function in _REORDERS else "norm", parent=None)
+        if function in _JOINS:
+            return Signal(awaiting=self.awaiting, met=self.met, joined=True)
+        known = function in ACTIVATIONS
+        # A residual sum is read by all sorts of functions; only an activation among them belongs to the layer.
+        label = function if known or not (self.joined or function.startswith(_MIXERS)) else ""
+        met = self.met | {(visit, label) for visit in self.awaiting}
+        return Signal(function if known else None, self.parent if self.awaiting else None, met=met)
 
     def into(self, visit: Visit) -> "Signal":
         """The history of a Linear layer's output."""
-        for earlier in self.upstream:
+        for earlier, function in [*self.met, *((earlier, "") for earlier in self.awaiting)]:
             earlier.hidden = True
-        return Signal(None, visit, visit, frozenset([visit]))
+            earlier.functions.add(function)
+        return Signal(parent=visit, awaiting=frozenset([visit]))
+
+    def leave(self) -> None:
+        """The model returns this tensor."""
+        for visit, function in self.met:
+            if not visit.hidden:
+                visit.functions.add(function)
+
+
+def merged(signals: list[Signal]) -> Signal:
+    if len(signals) == 1:
+        return signals[0]
+    awaiting, met = [signal.awaiting for signal in signals], [signal.met for signal in signals]
+    return Signal(awaiting=frozenset().union(*awaiting), met=frozenset().union(*met), joined=True)
 
 
 def _is_norm(function: str) -> bool:
@@ -94,6 +124,7 @@ def read(model: nn.Module) -> list[Visit]:
             signal = signal.into(visits.setdefault(step, Visit(names[step], step, signal)))
         else:
             signal = signal.through(function_name(step))
+    signal.leave()
     return list(visits.values())
 
 

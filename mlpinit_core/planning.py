@@ -24,6 +24,8 @@ def untouchable(model: nn.Module, visits: list[Visit]) -> dict[str, str]:
             reasons[visit.name] = "frozen"
         elif parametrize.is_parametrized(module) or "weight" not in own or module.bias is not own.get("bias"):
             raise ValueError(f"Layer {visit.name!r} is parametrized or pruned. Initialize first, then wrap it.")
+        elif not visit.direct:
+            raise ValueError(f"Layer {visit.name!r} transforms its weight. Initialize it as a plain nn.Linear first.")
         elif owners := [others[tensor.data_ptr()] for tensor in own.values() if tensor.data_ptr() in others]:
             reasons[visit.name] = f"tied to {owners[0]}"
         else:
@@ -34,7 +36,9 @@ def untouchable(model: nn.Module, visits: list[Visit]) -> dict[str, str]:
 def unvisited(model: nn.Module, visited: set[str]) -> dict[str, str]:
     """Every other module that holds parameters."""
     return {
-        name or "model": "never called" if isinstance(module, nn.Linear) else f"{type(module).__name__}, not a Linear"
+        name or "model": "never called"
+        if type(module).forward is nn.Linear.forward
+        else f"{type(module).__name__}, not a plain Linear"
         for name, module in model.named_modules()
         if (name or "model") not in visited and list(module.parameters(recurse=False))
     }
@@ -42,14 +46,14 @@ def unvisited(model: nn.Module, visited: set[str]) -> dict[str, str]:
 
 def activations(visits: list[Visit], hidden: str | None, last: str | None) -> dict[Visit, str | None]:
     """The activation that each layer is set for. None marks a layer that takes the output rule."""
-    chosen = {}
+    chosen, any_found = {}, any(visit.activation for visit in visits if visit.hidden)
     for visit in visits:
         found = visit.activation
         if not visit.hidden:
             chosen[visit] = (last if visit is visits[-1] else None) or (found if found in ACTIVATIONS else None)
         else:
-            # A layer that ends in a residual sum is the output layer of its block.
-            chosen[visit] = None if found == "add" else hidden or found
+            # Among layers with activations, one without is a block's output layer, and an override passes it by.
+            chosen[visit] = (hidden or found) if found or not any_found else None
     return chosen
 
 
@@ -60,6 +64,8 @@ def plan(
     if method.activations and len(visits) > 1 and not any(chosen.values()):
         raise ValueError(f"No activation was found after layer {visits[0].name!r}. Name it with activation=.")
     depth, head, layers = sum(map(bool, chosen.values())), visits[-1], {}
+    body = head.signal.parent
+    straight = body is not None and body.calls == 1 and body.module.out_features == head.module.in_features
     for visit in visits:
         if visit.name in skipped:
             continue
@@ -79,7 +85,7 @@ def plan(
             source=source if source == "norm" or source in ACTIVATIONS else None,
             depth=depth,
             outputs=head.module.out_features,
-            feeds_output=head.signal.parent is visit and head.name not in skipped,
+            feeds_output=straight and head.signal.parent is visit and activation == visit.activation,
             targets=y,
         )
     return layers
@@ -88,17 +94,20 @@ def plan(
 def check_regression(tracer: Tracer, chosen: dict[Visit, str | None], skipped: dict[str, str], y: Tensor) -> None:
     """Refuse a model or targets that `fitted`'s least squares would fit wrongly."""
     head, result, values = [*chosen][-1], tracer.result, y.unique()
-    body = head.signal.parent
     if values.tolist() == [0, 1] or (not y.is_floating_point() and 1 < len(values) <= 20):
         fault = "y looks like class labels (if it is a quantity, convert it to float)"
-    elif result.awaiting is not head or result.parent is not head or chosen[head] or head.calls > 1:
+    elif (
+        head not in result.awaiting
+        or not isinstance(tracer.output, Tensor)
+        or result.parent is not head
+        or chosen[head]
+        or head.calls > 1
+    ):
         fault = f"the model's output is not that of its last layer, {head.name!r}"
     elif tracer.output.squeeze().shape != y.squeeze().shape:
         fault = f"y has shape {tuple(y.shape)} and the model's output {tuple(tracer.output.shape)}"
     elif head.name in skipped:
         fault = f"the last layer, {head.name!r}, is {skipped[head.name]}"
-    elif head.signal.upstream and (body is None or body.calls > 1 or chosen[body] != body.activation):
-        fault = f"layer {head.name!r} is not fed straight from one layer's own activation"
     else:
         return
     raise ValueError(f"'fitted' solves a regression, but {fault}. Use 'anchored'.")

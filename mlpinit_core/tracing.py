@@ -11,8 +11,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from .activations import function_name
-from .graph import Signal, Visit, linear_layers
+from .activations import ACTIVATIONS, function_name
+from .graph import Signal, Visit, linear_layers, merged
 
 #: Called before a layer's first use with its name, the copy's layer and the rows that reach it.
 Observer = Callable[[str, nn.Linear, Tensor], None]
@@ -26,11 +26,13 @@ def isolated(seed: int) -> Iterator[torch.Generator]:
         yield torch.Generator().manual_seed(seed)
 
 
+def takes_indices(model: nn.Module) -> bool:
+    return any(isinstance(module, nn.Embedding | nn.EmbeddingBag) for module in model.modules())
+
+
 def model_input(model: nn.Module, x: Tensor) -> Tensor:
     """Indices for an Embedding stay as they are. Anything else becomes float rows."""
-    if any(isinstance(module, nn.Embedding | nn.EmbeddingBag) for module in model.modules()):
-        return x
-    return x.double().reshape(len(x), *x.shape[1:] or [1])
+    return x if takes_indices(model) else x.double().reshape(len(x), *x.shape[1:] or [1])
 
 
 class Tracer(TorchFunctionMode):
@@ -40,8 +42,8 @@ class Tracer(TorchFunctionMode):
         super().__init__()
         self.record = record
         # Supplying the tensors' copies also gets past cached results, which deepcopy refuses.
-        held = tree_leaves([vars(module) for module in model.modules()])
-        self.copy = copy.deepcopy(model, {id(t): _double_copy(t) for t in held if isinstance(t, Tensor)}).eval()
+        held = _tensors([vars(module) for module in model.modules()])
+        self.copy = copy.deepcopy(model, {id(t): _double_copy(t) for t in held}).eval()
         for module in self.copy.modules():
             if isinstance(module, nn.modules.batchnorm._NormBase):
                 module.training = True
@@ -50,6 +52,7 @@ class Tracer(TorchFunctionMode):
         self.entering: nn.Linear | None = None
         for module in self.names:
             module.register_forward_pre_hook(lambda module, _: setattr(self, "entering", module))
+            module.register_forward_hook(lambda *_: setattr(self, "entering", None))
 
     def run(self, x: Tensor, observer: Observer | None = None) -> list[Visit]:
         """The layers in the order they run. Afterwards `output` holds the model's result and `result` its history."""
@@ -60,28 +63,28 @@ class Tracer(TorchFunctionMode):
                 self.output = self.copy(x)
         except (RuntimeError, IndexError, AssertionError) as error:
             raise ValueError(f"The model cannot run on x of shape {tuple(x.shape)}: {error}") from error
-        self.result = self.signals.get(self.output, Signal()) if isinstance(self.output, Tensor) else Signal()
+        self.result = merged([self.signals.get(tensor, Signal()) for tensor in _tensors(self.output)])
+        self.result.leave()
         return list(self.visits.values())
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, call = function_name(func), (args, kwargs or {})
-        tensors = [leaf for leaf in tree_leaves(call) if isinstance(leaf, Tensor)]
+        tensors = _tensors(call)
         if "dropout" in name:
             return tensors[0]
-        traced = [(tensor, self.signals[tensor]) for tensor in tensors if tensor in self.signals]
         if name == "linear" and self.entering:
             return self._linear(self.entering, *tensors)
-        waiting = [(tensor, s.awaiting) for tensor, s in traced if s.awaiting and not s.awaiting.activation]
-        before = [(tensor.detach().clone(), visit) for tensor, visit in waiting if self.record]
-        result = tree_map_only(Tensor, _promoted, func(*call[0], **call[1]))
-        outputs = [leaf for leaf in tree_leaves(args[0] if name == "setitem" else result) if isinstance(leaf, Tensor)]
-        if outputs:
-            signals = [signal.through(name) for _, signal in traced] or [Signal().through(name)]
-            merged = Signal(upstream=frozenset().union(*(signal.upstream for signal in signals)))
-            for output in outputs:
-                self.signals[output] = signals[0] if len(signals) == 1 else merged
-            for tensor, visit in before:
-                visit.preactivation = tensor
+        signals = [self.signals[tensor] for tensor in tensors if tensor in self.signals] or [Signal()]
+        if self.record and name in ACTIVATIONS:
+            for visit in signals[0].awaiting:
+                visit.preactivation = (
+                    tensors[0].detach().clone() if visit.preactivation is None else visit.preactivation
+                )
+        # Constants that the model makes or casts on the way are promoted too.
+        args, kwargs = tree_map_only(Tensor, _promoted, call)
+        result = tree_map_only(Tensor, _promoted, func(*args, **kwargs))
+        for output in _tensors(args[0] if name == "setitem" else result):
+            self.signals[output] = merged([signal.through(name) for signal in signals])
         return result
 
     def _linear(self, module: nn.Linear, x: Tensor, *parameters: Tensor) -> Tensor:
@@ -92,16 +95,20 @@ class Tracer(TorchFunctionMode):
         if name in self.visits:
             self.visits[name].calls += 1
         else:
-            self.visits[name] = Visit(name, self.originals[name], signal)
+            self.visits[name] = Visit(name, self.originals[name], signal, direct=parameters[0] is module.weight)
             if self.observer:
                 self.observer(name, module, x.reshape(-1, module.in_features))
         visit, output = self.visits[name], nn.functional.linear(x, *parameters)
         if self.record and visit.output is None:
             # The clone keeps an in-place activation off the tensor that gradients are taken at.
-            visit.output, visit.preactivation = output.requires_grad_(), output.detach()
+            visit.output = output.requires_grad_()
             output = output.clone()
         self.signals[output] = signal.into(visit)
         return output
+
+
+def _tensors(tree: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
 
 
 def _promoted(tensor: Tensor) -> Tensor:

@@ -52,6 +52,11 @@ def test_the_rate_is_chosen_on_the_validation_rows_and_divergence_is_counted():
     assert (outcome.rate, outcome.test, outcome.diverged) == (0, error(model, learned), 1)
 
 
+def test_targets_stay_in_the_range_of_an_output_activation():
+    result = compare(lambda: mlp([3, 8, 1]).append(torch.nn.Sigmoid()), X, X[:, 0], [], **QUICK)
+    assert result.rows[0].error.value < 0.1 * X[:, 0].var()
+
+
 SHARED = mlp([3, 4, 1])
 
 
@@ -62,6 +67,7 @@ SHARED = mlp([3, 4, 1])
         ({"make_model": lambda: SHARED}, "new model"),
         ({"make_model": lambda: mlp([3, 4, 5]), "methods": []}, "regression"),
         ({"methods": ["anchord"]}, "Did you mean"),
+        ({"make_model": lambda: mlp([3, 4, 1]).half()}, "float32"),
         ({"seeds": 1}, "2 seeds"),
         ({"x": X[:5], "y": Y[:5]}, "10 rows"),
         ({"x": X[:, :2]}, "3 columns"),

@@ -109,6 +109,8 @@ def test_bad_rows_are_refused(method):
         (frame.assign(b="1,5"), Y, "'b'"),
         (frame.assign(c=pd.Timestamp("2020-01-01")), Y, "'c'"),
         (frame.assign(a=pd.array([None, *range(39)], "Int64")), Y, "'a'"),
+        (DataLoader(X.tolist(), batch_size=8), None, "columns"),
+        (TensorDataset(X, Y), None, "DataLoader"),
         (DataLoader(X[:0], batch_size=2), None, "no rows"),
     ]
     for x, y, words in cases:

@@ -108,8 +108,6 @@ class Scaled(nn.Sequential):
         mlp([3, 8, 1]).append(nn.Sigmoid()),
         mlp([3, 8, 1]).append(nn.Softplus()),
         mlp([3, 8, 1]).append(nn.BatchNorm1d(1)),
-        mlp([3, 8, 1]).insert(1, nn.LayerNorm(8)),
-        mlp([3, 8, 1]).insert(2, nn.BatchNorm1d(8)),
         Scaled(*mlp([3, 8, 1])),
         mlp([3, 8, 2]),
     ],
@@ -117,6 +115,23 @@ class Scaled(nn.Sequential):
 def test_models_that_least_squares_would_misfit_are_refused(model):
     x, y = rows()
     refused(model, "fitted", "anchored", x=x, y=y)
+
+
+class TimeFirst(nn.Sequential):
+    def forward(self, x):
+        return super().forward(x.transpose(0, 1)).transpose(0, 1)
+
+
+def test_rows_that_the_model_reorders_are_refused():
+    x, y = rows()
+    refused(TimeFirst(*mlp([3, 8, 1])), "fitted", "anchored", x=x.view(15, 4, 3), y=y.view(15, 4, 1))
+
+
+@pytest.mark.parametrize(("place", "between"), [(1, nn.LayerNorm(30)), (2, nn.BatchNorm1d(30))])
+def test_past_a_normalisation_only_the_head_is_fitted_and_the_report_says_so(place, between):
+    (x, y), model = rows(), mlp([3, 30, 1]).insert(place, between).double()
+    assert "none other was fitted" in str(initialize(model, "fitted", x=x, y=y, generator=seeded(0)))
+    assert (model(x) - y).square().mean() < 0.1 * y.var()
 
 
 def test_more_targets_than_outputs_are_refused():

@@ -3,6 +3,7 @@
 import copy
 import warnings
 
+import numpy as np
 import pytest
 import torch
 from helpers import SCALED, HeadFirst, every_method, flat, init, needs_gpu, refused, rows
@@ -20,11 +21,11 @@ def spread(t):
     return float(t.detach().square().mean().sqrt())
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "fitted"])
+@every_method
 @pytest.mark.parametrize("training", [True, False])
 def test_only_linear_parameters_change(method, training):
     body = nn.Sequential(nn.Linear(3, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Sigmoid())
-    model = nn.Sequential(body, nn.Linear(8, 8), nn.LayerNorm(8), nn.Sigmoid(), nn.Dropout(), nn.Linear(8, 2))
+    model = nn.Sequential(body, nn.Linear(8, 8), nn.LayerNorm(8), nn.Sigmoid(), nn.Dropout(), nn.Linear(8, 1))
     before, parameters = copy.deepcopy(model.train(training).state_dict()), list(model.parameters())
     report = initialize(model, method, x=X, y=Y)
     assert [(layer.name, layer.activation) for layer in report.layers] == [
@@ -57,6 +58,9 @@ def test_layers_are_taken_in_the_order_they_run(method):
         (nn.ReLU(inplace=True), "relu"),
         (lambda t: F.relu(F.dropout(t.view(t.size(0), t.shape[1]), 0.5).float()), "relu"),
         (lambda t: F.layer_norm(t, [8]).relu(), "relu"),
+        (lambda t: (t + torch.from_numpy(np.zeros(8, "float32"))).tanh(), "tanh"),
+        (lambda t: torch.cat(t.chunk(2, 1), 1).tanh(), "tanh"),
+        (lambda t: None if t.detach().isnan().any() else t.tanh(), "tanh"),
     ],
 )
 def test_activations_are_found_in_any_form(function, name):
@@ -65,7 +69,17 @@ def test_activations_are_found_in_any_form(function, name):
 
 
 @pytest.mark.parametrize("method", SCALED)
-@pytest.mark.parametrize("function", [F.gelu, nn.LeakyReLU(), lambda t: torch.sin(30 * t), lambda t: t])
+@pytest.mark.parametrize(
+    "function",
+    [
+        F.gelu,
+        nn.LeakyReLU(),
+        lambda t: torch.sin(30 * t),
+        lambda t: t,
+        lambda t: t * t.sigmoid(),
+        lambda t: t.relu() - (-t).relu(),
+    ],
+)
 def test_an_unknown_activation_is_refused(method, function):
     refused(HeadFirst(function), method, "activation=|anchored", x=X, y=Y)
 
@@ -132,8 +146,8 @@ def test_other_modules_are_untouched_and_listed(method):
     assert report.skipped == {
         "frozen": "frozen",
         "spare": "never called",
-        "words": "Embedding, not a Linear",
-        "conv": "Conv1d, not a Linear",
+        "words": "Embedding, not a plain Linear",
+        "conv": "Conv1d, not a plain Linear",
     }
     assert all(value.equal(before[name]) for name, value in model.state_dict().items() if "rest" not in name)
 
@@ -168,6 +182,14 @@ def test_a_parametrized_layer_is_refused(wrap, data):
     with warnings.catch_warnings(action="ignore"):
         wrap(model[2])
     refused(model, "hyperplane", "'2' is parametrized", **data)
+
+
+def test_a_subclass_that_masks_its_weight_is_refused():
+    class Masked(nn.Linear):
+        def forward(self, x):
+            return F.linear(x, self.weight.tril(), self.bias)
+
+    refused(nn.Sequential(Masked(3, 8), nn.Sigmoid(), nn.Linear(8, 1)), "anchored", "'0' transforms", x=X)
 
 
 @every_method
@@ -216,9 +238,9 @@ def test_an_interrupted_write_is_undone(monkeypatch):
 @pytest.mark.parametrize("method", ["anchored", "hyperplane", "critical", "he"])
 def test_a_transformer_has_every_layer_set_or_listed(method, norm_first):
     layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, norm_first=norm_first)
-    model = nn.TransformerEncoder(layer, 2, enable_nested_tensor=False).eval()
+    model = nn.Sequential(nn.Linear(8, 8), nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)).eval()
     report = initialize(model, method, x=torch.randn(20, 5, 8, generator=seeded(0)))
-    assert [layer.activation for layer in report.layers] == ["relu", None, "relu", None]
+    assert [layer.activation for layer in report.layers] == [None, "relu", None, "relu", None]
     holders = {name for name, module in model.named_modules() if list(module.parameters(recurse=False))}
     assert {layer.name for layer in report.layers} | set(report.skipped) == holders
 

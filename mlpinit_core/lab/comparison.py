@@ -15,7 +15,7 @@ from ..initialization import initialize
 from ..methods import METHODS
 from ..names import choose
 from ..tables import Tabular
-from ..tracing import isolated, model_input
+from ..tracing import isolated, model_input, takes_indices
 from .stats import Estimate, geometric_mean, ratio
 from .tasks import Part, Split, split_rows
 from .training import pick_device
@@ -98,6 +98,7 @@ def compare(
         steps: Adam's steps.
         rates: The learning rates to try; 0 is no training.
         standardise: Standardise inputs and targets on the training part, so that errors are shares of the variance.
+            A model with an Embedding keeps its inputs, and one that ends in an activation its targets.
         device: As for `train`.
     """
     if isinstance(make_model, nn.Module) or not callable(make_model):
@@ -116,7 +117,12 @@ def compare(
         if set(model.parameters()) & set(make_model().parameters()):
             raise ValueError("make_model returned the same parameters twice. It must build a new model at each call.")
         rows = Part(model_input(model, sample.x), sample.y.double().reshape(len(sample.y), *sample.y.shape[1:] or [1]))
-        splits = [_split(rows, generator, standardise, dtype) for _ in range(seeds)]
+        if dtype not in (torch.float32, torch.float64):
+            raise TypeError(f"compare trains in float32 or float64, not {dtype}. Convert the model.")
+        # Standardising would scramble indices, and move targets out of an output activation's range.
+        bounded = initialize(model, _DEFAULT, x=rows.x).layers[-1].activation
+        scaled = standardise and not takes_indices(model), standardise and not bounded
+        splits = [_split(rows, generator, scaled, dtype) for _ in range(seeds)]
 
     starts, refusals = {}, {}
     for name in names:
@@ -135,17 +141,17 @@ def compare(
     return Comparison(results, tuple(filter(None, [sample.note, training])), _summary(results))
 
 
-def _split(rows: Part, generator: torch.Generator, standardise: bool, dtype: torch.dtype) -> Split:
+def _split(rows: Part, generator: torch.Generator, scaled: tuple[bool, bool], dtype: torch.dtype) -> Split:
     order = torch.randperm(len(rows.x), generator=generator)
     split = split_rows(rows.x[order], rows.y[order])
 
-    def prepared(values: Tensor, training: Tensor) -> Tensor:
+    def prepared(values: Tensor, training: Tensor, standardise: bool) -> Tensor:
         if not values.is_floating_point():
             return values
         columns = training.flatten(0, -2)
         return ((values - columns.mean(0)) * standard_scale(columns) if standardise else values).to(dtype)
 
-    return Split(*(Part(*map(prepared, part, split.train)) for part in split))
+    return Split(*(Part(*map(prepared, part, split.train, scaled)) for part in split))
 
 
 def _start(make_model: Callable[[], nn.Module], method: str, split: Split, seed: int) -> nn.Module:

@@ -116,6 +116,14 @@ def _diabetes(rng: np.random.Generator, rows: int) -> Rows:
     return _some(x, y, rng, rows)
 
 
+def _star98(rng: np.random.Generator, rows: int) -> Rows:
+    """The share of each school district's pupils above the national median."""
+    from statsmodels.datasets import star98
+
+    data = star98.load_pandas()
+    return _some(data.exog, data.endog["NABOVE"] / data.endog.sum(axis=1), rng, rows)
+
+
 def _statsmodels(name: str, target: str, without: tuple[str, ...] = ()) -> Task:
     def task(rng: np.random.Generator, rows: int) -> Rows:
         from statsmodels import datasets
@@ -146,7 +154,7 @@ TABLES: dict[str, Task] = {
     "grunfeld": _statsmodels("grunfeld", "invest"),
     "anes96": _statsmodels("anes96", "PID", without=("logpopul",)),
     "fair": _statsmodels("fair", "affairs"),
-    "star98": _statsmodels("star98", "PCTAF", without=("NABOVE", "NBELOW")),
+    "star98": _star98,
 }
 OTHER: dict[str, Task] = {
     "Branin": _on_box(_branin, (-5, 10), (0, 15)),

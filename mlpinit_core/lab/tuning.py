@@ -75,6 +75,8 @@ def stock_loop(model: nn.Module, part: Part, rate: float, recipe: Recipe, device
 
 def _loss(model: nn.Module, part: Part) -> torch.Tensor:
     output = model(part.x)
+    if not isinstance(output, torch.Tensor):
+        raise TypeError(f"The model must return one tensor, not a {type(output).__name__}.")
     if output.squeeze().shape != part.y.squeeze().shape:
         raise ValueError(
             f"The model's output has shape {tuple(output.shape)} but y has {tuple(part.y.shape)}. "

@@ -19,7 +19,8 @@ def fitted(layer: Layer, generator: Generator, *, refine: bool = True) -> Draw:
         return anchored(layer, generator)
     order = torch.randperm(len(layer.x), generator=generator)  # so that any first rows are a random sample
     x, y = layer.x[order], layer.y[order]
-    draw = _folded(select(_inputs(x), _standardised(y), layer.fan_out, generator), x)
+    w = select(_inputs(x), _standardised(y), layer.fan_out, generator)
+    draw = _folded(w, x)._replace(note="units were selected for the targets.")
     if refine and varies(y).any():
         draw = refined(draw, x, y, generator)
     return _as_unit(draw, layer)
@@ -29,7 +30,8 @@ def fitted_output(layer: Layer, generator: Generator) -> Draw:
     """The output layer that refinement found, or else a ridge regression."""
     if layer.previous and layer.previous.head:
         return layer.previous.head
-    return least_squares(layer.x, layer.y)
+    alone = "" if layer.previous and layer.previous.note else " No layer feeds it straight, so none other was fitted."
+    return least_squares(layer.x, layer.y)._replace(note=f"solved by least squares.{alone}")
 
 
 def least_squares(h: Tensor, y: Tensor) -> Draw:

@@ -46,7 +46,7 @@ class Layer:
     source: str | None  # the activation, or "norm", that its inputs come from
     depth: int  # the model's number of hidden layers
     outputs: int  # and of outputs
-    feeds_output: bool
+    feeds_output: bool  # its activation goes straight into the output layer
     targets: Tensor | None = None
     rows: Tensor | None = None
     previous: Draw | None = None

@@ -13,7 +13,7 @@ from torch import Generator, Tensor
 from .linearised import Fit, Prior, cheapest
 from .selection import ridge, select
 
-_ROUNDS, _STEPS, _MEMBERS = 8, 4, 4
+_ROUNDS, _STEPS, _MEMBERS = 9, 4, 4
 _WORK = 1.2e10  # multiplications allowed in one step
 _QUIETEST = 1e-13  # the least noise variance; float32 weights cannot hold a closer fit
 

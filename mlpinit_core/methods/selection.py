@@ -12,12 +12,12 @@ _ROWS, _MOST_CANDIDATES = 4000, 4000
 
 
 def select(x: Tensor, y: Tensor, units: int, generator: Generator) -> Tensor:
-    """Hidden weights, from a pool of logistic `anchored` units that are from half to several times as steep."""
+    """Hidden weights, from a pool of logistic `anchored` units that are made up to ten or more times as steep."""
     x, y, count = x[:_ROWS], y[:_ROWS], max(units, min(6 * units, _MOST_CANDIDATES))
     pool = anchor(x[:, :-1], count, DEVIATION, generator)
     # With few inputs, many units can each take a thin slice.
-    steepest = max(6, units ** (1 / (x.shape[1] - 1)) / 2)
-    w = torch.cat([pool.weight.T, pool.bias[None]]) * torch.logspace(-1, math.log2(steepest), count, 2, dtype=x.dtype)
+    steepest = max(10, units ** (1 / (x.shape[1] - 1)) / 2)
+    w = torch.cat([pool.weight.T, pool.bias[None]]) * torch.logspace(0, math.log10(steepest), count, dtype=x.dtype)
     return w if count == units else w[:, _greedy(torch.sigmoid(x @ w), y, units)]
 
 

@@ -15,7 +15,11 @@ _ADVICE = [
     ("A smooth regression, sigmoid or tanh units", "`fitted`", ["fitted-smooth", "fitted-every"]),
     ("A noisy table", "the default is enough; `fitted` is safe", ["fitted-tables", "fitted-safe"]),
     ("More than a few hidden layers", "`critical`", ["critical-50", "critical-100"]),
-    ("Inputs but no regression targets", "`anchored`, checked with `compare`", ["anchored-several", "anchored-always"]),
+    (
+        "Raw inputs, or no time to tune the rate",
+        "`anchored`; otherwise it only ties with the default",
+        ["correction-wins-second", "anchored-several"],
+    ),
     ("ReLU units", "`he`", ["he-relu"]),
 ]
 
