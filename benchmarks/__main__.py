@@ -1,31 +1,15 @@
 import argparse
 import platform
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import joblib
 import torch
-from joblib.externals.loky import get_reusable_executor
 
 from mlpinit_core.lab.training import pick_device
 
 from . import initializing, training
-
-
-def _then_stop_workers(function: Callable, *arguments: object) -> Any:
-    try:
-        return function(*arguments)
-    finally:
-        get_reusable_executor().shutdown()
-
-
-def alone(function: Callable, *arguments: object) -> Any:
-    """In a new process, so that peak memory is this measurement's own."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_then_stop_workers, function, *arguments).result()
+from .measuring import alone
 
 
 def heading(title: str, *columns: str) -> str:

@@ -1,9 +1,13 @@
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from typing import Any
 
 import psutil
 import torch
+from joblib.externals.loky import get_reusable_executor
 
 
 def seconds(call: Callable[[], object], repeats: int = 1) -> float:
@@ -46,3 +50,16 @@ def at_best_threads(call: Callable[[], object], repeats: int = 2) -> float:
         torch.set_num_threads(threads)
         times.append(seconds(call, repeats))
     return min(times)
+
+
+def _then_stop_workers(function: Callable, *arguments: object) -> Any:
+    try:
+        return function(*arguments)
+    finally:
+        get_reusable_executor().shutdown()
+
+
+def alone(function: Callable, *arguments: object) -> Any:
+    """In a new process, so that peak memory is this measurement's own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_then_stop_workers, function, *arguments).result()

@@ -11,11 +11,15 @@ from tempfile import TemporaryDirectory
 
 import nbformat
 import papermill
+from traitlets.config import Config
 
 from ...names import choose
 from ..training import pick_device
 from . import claims, summary
 from .run import DEVICES, PROFILES
+
+# Without this, every kernel warns that it talks in plain text.
+_KERNEL = Config({"KernelManager": {"transport_encryption": "auto"}})
 
 
 def main() -> None:
@@ -67,7 +71,9 @@ def reproduce(source: Path, destination: Path, parameters: dict[str, str]) -> No
         stage = Path(folder)
         os.environ.update(MLPINIT_STAGE=folder, TQDM_DISABLE="1")  # the kernel inherits these
         bar = sys.stderr.isatty() and {"desc": source.stem, "leave": False}
-        notebook = papermill.execute_notebook(source, None, parameters, cwd=source.parent, progress_bar=bar)
+        notebook = papermill.execute_notebook(
+            source, None, parameters, cwd=source.parent, progress_bar=bar, config=_KERNEL
+        )
         nbformat.write(tidy(notebook), stage / source.name)
         publish(stage, source.name, destination)
 

@@ -12,8 +12,8 @@ _HEADLINES = [
 ]
 # The situation, the method, and the claims that support the choice.
 _ADVICE = [
-    ("A smooth regression, sigmoid or tanh units", "`fitted`", ["fitted-smooth", "fitted-every"]),
-    ("A noisy table", "the default is enough; `fitted` is safe", ["fitted-tables", "fitted-safe"]),
+    ("A smooth regression, sigmoid or tanh units", "`fitted`", ["fitted-smooth", "fitted-held-back", "fitted-every"]),
+    ("A noisy table", "the default is enough; `fitted` is safe", ["fitted-safe", "fitted-tables"]),
     ("More than a few hidden layers", "`critical`", ["critical-50", "critical-100"]),
     (
         "Raw inputs, or no time to tune the rate",
@@ -30,10 +30,10 @@ def headlines(published: Published) -> str:
 
 
 def advice(published: Published) -> str:
-    claims, rows = _by_id(published), ["| If you have | Use | Because |", "| --- | --- | --- |"]
+    claims, rows = _by_id(published), ["| If you have | Use | Evidence |", "| --- | --- | --- |"]
     for situation, method, names in _ADVICE:
         reasons = [
-            f"“{c.statement}” **{c.verdict}** ({c.measure}: {c.measured})." for c in map(claims.__getitem__, names)
+            f"“{c.statement}”: **{c.verdict}** ({c.measure}: {c.measured})." for c in map(claims.__getitem__, names)
         ]
         rows.append(f"| {situation} | {method} | {' '.join(reasons)} |")
     return "\n".join(rows)
