@@ -38,7 +38,8 @@ def read_sample(x: Any, y: Any, generator: torch.Generator, *, wants_y: bool = F
         keep = torch.randperm(len(x), generator=generator)[:limit].sort().values
         note = f"Sampled {limit:,} of the {len(x):,} rows."
     sample = Sample(_take(x, keep), None if y is None else _take(y, keep), note)
-    if (sample.x == sample.x[0]).all() and sample.x.ndim < 3:
+    one_sequence = len(sample.x) == 1 and sample.x.ndim > 2  # its steps are the rows
+    if (sample.x == sample.x[0]).all() and not one_sequence:
         raise ValueError("All rows of x are equal. Give at least two different rows.")
     return sample
 
@@ -58,7 +59,7 @@ def unit_warning(x: Tensor) -> str | None:
     """Say so if a gradient method would find these inputs badly scaled."""
     if not x.is_floating_point():
         return None
-    rows = x.flatten(0, -2)
+    rows = x.reshape(-1, x.shape[-1])
     rows = rows[:, varies(rows)]
     span = rows.amax(0) - rows.amin(0)
     if ((rows.square().mean(0) > 5**2) | (span < 0.02)).any():

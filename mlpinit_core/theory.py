@@ -24,7 +24,7 @@ def sigmoid_density(h: ArrayLike, mean: ArrayLike, std: ArrayLike) -> NDArray[np
 def sigmoid_moments(mean: ArrayLike, std: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The mean and variance of sigmoid(t) for t ~ N(mean, std²). Arguments broadcast.
 
-    The relative error is below 1e-7 for |mean| ≤ 30 and 0.001 ≤ std ≤ 500.
+    The relative error is below 1e-7 for −30 ≤ mean ≤ 30 and 0.001 ≤ std ≤ 500.
     """
     first, second = np.vectorize(_moments, otypes=[float, float])(*_checked(mean, std))
     return first[()], second[()]

@@ -101,6 +101,7 @@ def test_bad_rows_are_refused(method):
         (X, Y / 0, "in y"),
         (X[:0], Y[:0], "no rows"),
         (X[:1].repeat(40, 1), Y, "equal"),
+        (X[:2].repeat(40, 1, 1), Y, "equal"),
         (X[:, :2], Y, "'0' takes 3 columns"),
         (X, Y[:-1], "40 rows but y has 39"),
         ([[1, 2, 3], [1, 2]], Y[:2], "differ in length"),
