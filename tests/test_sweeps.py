@@ -66,8 +66,11 @@ def test_the_cache_is_keyed_on_the_inputs(tmp_path):
     assert again.equal(first) and unchanged == stored and not other.equal(first) and len(more) == 2
 
 
-def test_the_cache_is_keyed_on_the_source(tmp_path):
+def test_the_cache_is_keyed_on_the_source_but_not_on_the_plots(tmp_path):
     before = source_digest(tmp_path)
+    (plots := tmp_path / "publishing" / "plots").mkdir(parents=True)
+    (plots / "layout.py").write_text("grey")
+    assert source_digest(tmp_path) == before
     (tmp_path / "rule.py").write_text("8.41")
     assert source_digest(tmp_path) != before
 

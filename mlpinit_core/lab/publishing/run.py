@@ -116,5 +116,5 @@ class Run:
 
 def source_digest(package: Path = Path(__file__).parents[2]) -> str:
     """Changes with PyTorch's version, and with any source that computes a result."""
-    sources = [path for path in sorted(package.rglob("*.py")) if path.parent.name != "publishing"]
+    sources = [path for path in sorted(package.rglob("*.py")) if "publishing" not in path.relative_to(package).parts]
     return hashlib.sha256(b"".join([torch.__version__.encode(), *map(Path.read_bytes, sources)])).hexdigest()[:16]
