@@ -66,10 +66,13 @@ def initializer_lines() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
+    parser = argparse.ArgumentParser("benchmarks")
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
     asked = parser.parse_args().device
-    device = pick_device(None if asked == "auto" else asked).type
+    try:
+        device = pick_device(None if asked == "auto" else asked).type
+    except ValueError as error:
+        parser.error(str(error))
     hardware = torch.cuda.get_device_name() if device == "cuda" else f"{joblib.cpu_count()} {platform.machine()} cores"
     lines = [f"Measured on {hardware}, with Python {platform.python_version()} and PyTorch {torch.__version__}."]
     print(lines[0])
