@@ -1,3 +1,5 @@
+from unittest import mock
+
 import pytest
 import torch
 from helpers import init, refused, rows
@@ -29,6 +31,15 @@ def test_noise_is_not_fitted():
     model = init(mlp([2, 102, 1]).double(), "fitted", x, noisy)
     assert (model(x) - noisy).square().mean() > 0.7 * 0.25
     assert (model(new_x) - truth).square().mean() < 0.2 * 0.25
+
+
+def test_a_small_noisy_table_gets_a_committee_even_if_one_network_could_interpolate_it():
+    with mock.patch.object(refinement, "_committee", wraps=refinement._committee) as committee:
+        for seed in range(5):
+            init(mlp([3, 100, 1]), "fitted", *split_task("grunfeld", seed).train)
+        assert committee.call_count == 5
+        init(mlp([2, 100, 1]), "fitted", *split_task("Ackley", 0).train)
+        assert committee.call_count == 5
 
 
 @pytest.mark.parametrize("form", [ByRows, ByWeights])

@@ -33,10 +33,11 @@ def refine(x: Tensor, y: Tensor, w: Tensor, rows: int, generator: Generator) -> 
     selected and trained apart, then averaged, which varies less from sample to sample than one network does.
     """
     rounds, before = _rounds(x[:rows], y[:rows], w), math.inf
+    member_parameters = (w.numel() + w.shape[1]) / _MEMBERS
     for n in range(_ROUNDS):
         trained, prior, determined = next(rounds)
         stalled = n <= _ROUNDS // 2 and prior.noise > max(0.7 * before, 1e-4)
-        if stalled and determined < w.numel() / (1.5 * _MEMBERS) and w.shape[1] >= 2 * _MEMBERS:
+        if stalled and determined < member_parameters and w.shape[1] >= 2 * _MEMBERS:
             return _committee(x, y, w.shape[1], rows, generator)
         before = prior.noise
     return trained, Fit(x, y, trained, prior).head()
