@@ -18,3 +18,4 @@ autodoc_typehints = "none"
 html_theme = "sphinx_book_theme"
 html_static_path = ["static"]
 html_css_files = ["book.css"]
+html_theme_options = {"navbar_persistent": []}  # the sidebar already has a search box

@@ -10,18 +10,16 @@ _HEADLINES = [
     *("paper-norm", "corrected-norm", "uniform-planes", "first-task", "data-better", "second-task"),
     *("no-vanishing", "xavier-sigmoid"),
 ]
-# The situation, the method, and the claims that support the choice.
-_ADVICE = [
-    ("A smooth regression, sigmoid or tanh units", "`fitted`", ["fitted-smooth", "fitted-held-back", "fitted-every"]),
-    ("A noisy table", "the default is enough; `fitted` is safe", ["fitted-safe", "fitted-tables"]),
-    ("More than a few hidden layers", "`critical`", ["critical-50", "critical-100"]),
-    (
-        "Raw inputs, or no time to tune the rate",
-        "`anchored`; otherwise it only ties with the default",
-        ["correction-wins-second", "anchored-several"],
+# Each piece of advice, and the claims that support it.
+_ADVICE = {
+    "**A smooth regression, with sigmoid or tanh units: `fitted`.**": "fitted-smooth fitted-held-back fitted-every",
+    "**A noisy table: the default is enough,** and `fitted` is safe.": "fitted-safe fitted-tables",
+    "**More than a few hidden layers: `critical`.**": "critical-50 critical-100",
+    "**Raw inputs, or no time to tune the rate: `anchored`.** Otherwise it only ties with the default.": (
+        "correction-wins-second anchored-several"
     ),
-    ("ReLU units", "`he`", ["he-relu"]),
-]
+    "**ReLU units: `he`.**": "he-relu",
+}
 
 
 def headlines(published: Published) -> str:
@@ -30,13 +28,11 @@ def headlines(published: Published) -> str:
 
 
 def advice(published: Published) -> str:
-    claims, rows = _by_id(published), ["| If you have | Use | Evidence |", "| --- | --- | --- |"]
-    for situation, method, names in _ADVICE:
-        reasons = [
-            f"“{c.statement}”: **{c.verdict}** ({c.measure}: {c.measured})." for c in map(claims.__getitem__, names)
-        ]
-        rows.append(f"| {situation} | {method} | {' '.join(reasons)} |")
-    return "\n".join(rows)
+    claims, lines = _by_id(published), []
+    for choice, names in _ADVICE.items():
+        reasons = map(claims.__getitem__, names.split())
+        lines += [f"- {choice}", *(f"  - “{c.statement}” *{c.verdict}* ({c.measure}: {c.measured})." for c in reasons)]
+    return "\n".join(lines)
 
 
 def refreshed(readme: str, published: Published) -> str:

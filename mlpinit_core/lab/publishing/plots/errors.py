@@ -53,7 +53,7 @@ def _sparse_ticks(axis: Axes) -> None:
     low, high = axis.get_xlim()
     axis.xaxis.set_minor_formatter(NullFormatter())
     if high / low > 100:
-        axis.xaxis.set_major_locator(LogLocator(numticks=5))
+        axis.xaxis.set_major_locator(LogLocator(numticks=5 if high / low < 1e8 else 4))
         axis.xaxis.set_major_formatter(LogFormatterSciNotation())
     else:
         subs = (1, 3) if high / low > 15 else (1, 2, 5)
