@@ -19,3 +19,4 @@ html_theme = "sphinx_book_theme"
 html_static_path = ["static"]
 html_css_files = ["book.css"]
 html_theme_options = {"navbar_persistent": []}  # the sidebar already has a search box
+html_use_index = html_domain_indices = False  # search covers an API this small
