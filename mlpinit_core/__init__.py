@@ -2,6 +2,6 @@
 
 from .diagnosis import diagnose
 from .initialization import initialize
-from .methods import METHODS
+from .registry import METHODS
 
 __all__ = ["METHODS", "diagnose", "initialize"]

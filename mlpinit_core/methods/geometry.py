@@ -23,9 +23,11 @@ def through(weight: Tensor, points: Tensor) -> Draw:
     return Draw(weight, -(weight * points).sum(1))
 
 
-def scatter(generator: Generator, shape: tuple[int, int], norm: float) -> Draw:
-    """The paper's construction: a uniform direction, this length, and a uniform point of the unit cube."""
-    return through(norm * unit_length(gaussian(generator, *shape)), uniform(generator, *shape, low=0))
+def scatter(generator: Generator, shape: tuple[int, int], length: float) -> Draw:
+    """The paper's construction: a uniform direction, this length, and a point of the unit cube."""
+    directions = unit_length(gaussian(generator, *shape))
+    points = uniform(generator, *shape, low=0)
+    return through(length * directions, points)
 
 
 def onto(box: Box, draw: Draw) -> Draw:

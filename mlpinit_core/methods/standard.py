@@ -13,10 +13,16 @@ def unbiased(weight: Tensor) -> Draw:
     return Draw(weight, torch.zeros(len(weight), dtype=torch.float64))
 
 
+def uniform_within(bound: float, layer: Layer, generator: Generator) -> Draw:
+    """w, b = bound·U."""
+    weight = bound * uniform(generator, *layer.shape)
+    bias = bound * uniform(generator, layer.fan_out)
+    return Draw(weight, bias)
+
+
 def pytorch(layer: Layer, generator: Generator) -> Draw:
     """w, b = U/√n."""
-    bound = 1 / math.sqrt(layer.fan_in)
-    return Draw(bound * uniform(generator, *layer.shape), bound * uniform(generator, layer.fan_out))
+    return uniform_within(1 / math.sqrt(layer.fan_in), layer, generator)
 
 
 def glorot_uniform(layer: Layer, generator: Generator) -> Draw:

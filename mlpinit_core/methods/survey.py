@@ -1,6 +1,7 @@
-"""The eight methods that the paper surveys, in working readings. The original papers were not available to us.
+"""The eight methods that the paper surveys, in working readings. We could not open the originals.
 
-Each is written for logistic units on the unit cube. docs/methods.md says where a reading departs from the print.
+Each is written for logistic units on the unit cube. docs/methods.md says where a reading departs
+from the print.
 """
 
 import math
@@ -14,7 +15,12 @@ from torch import Generator, Tensor
 from ..activations import ACTIVE
 from .geometry import gaussian, onto, through, uniform, unit_length
 from .layer import Draw, Layer, Rule
-from .standard import unbiased
+from .standard import unbiased, uniform_within
+
+_OVERLAP = 0.7  # Nguyen and Widrow widen each unit's slice, so that neighbours overlap
+_HALF_WIDTH = 4  # of the logistic active range, in MATLAB's version of their rule
+_PARALYSED = 2 * math.atanh(0.9)  # Drago's a₀: beyond it a logistic unit is 90% of the way out
+_NO_INFORMATION = 1e-12  # rounding
 
 
 def _logistic(rule: Rule) -> Rule:
@@ -22,8 +28,8 @@ def _logistic(rule: Rule) -> Rule:
 
     @wraps(rule)
     def scaled(layer: Layer, generator: Generator, **options: Any) -> Draw:
-        draw, squash = rule(layer, generator, **options), layer.unit.squash or 1
-        return Draw(squash * draw.weight, squash * draw.bias)
+        assert layer.activation and layer.activation.squash, "These rules take S-shaped units."
+        return rule(layer, generator, **options).times(layer.activation.squash)
 
     return scaled
 
@@ -33,49 +39,56 @@ def _from_symmetric(layer: Layer, weight: Tensor, bias: Tensor) -> Draw:
     return onto(layer.box, Draw(2 * weight, bias - weight.sum(1)))
 
 
-def _ball(layer: Layer, generator: Generator, norm: float) -> Draw:
-    weight = norm * unit_length(uniform(generator, *layer.shape))
-    return _from_symmetric(layer, weight, norm * uniform(generator, layer.fan_out))
+def _in_ball(layer: Layer, generator: Generator, length: float) -> Draw:
+    """On [−1, 1]: weights of this length, and hyperplanes within distance 1 of the centre."""
+    weight = length * unit_length(uniform(generator, *layer.shape))
+    bias = length * uniform(generator, layer.fan_out)
+    return _from_symmetric(layer, weight, bias)
 
 
-def _nguyen_norm(units: Any, fan_in: int) -> Any:
-    # 4 is the half-width of the logistic active range in MATLAB's version.
-    return 4 * 0.7 * units ** (1 / fan_in)
-
-
-def _bin(values: Tensor, bins: int) -> Tensor:
-    """Each value's place among equal bins over its column's range."""
-    low, high = values.amin(0), values.amax(0)
-    return ((values - low) / (high - low) * bins).nan_to_num(0).long().clamp(max=bins - 1)
+def _nguyen_length(units: Any, fan_in: int) -> Any:
+    return _HALF_WIDTH * _OVERLAP * units ** (1 / fan_in)
 
 
 @_logistic
 def nguyen_widrow(layer: Layer, generator: Generator) -> Draw:
     """On [−1, 1]: ‖w‖ = 4β and b = 4β·U, with β = 0.7·J^(1/I)."""
-    return _ball(layer, generator, _nguyen_norm(layer.fan_out, layer.fan_in))
+    return _in_ball(layer, generator, _nguyen_length(layer.fan_out, layer.fan_in))
 
 
 @_logistic
 def mittal(layer: Layer, generator: Generator, *, a: float = 4.0) -> Draw:
     """On [−1, 1]: ‖w‖ = 0.7a and b = 0.7a·U."""
-    return _ball(layer, generator, 0.7 * a)
+    return _in_ball(layer, generator, _OVERLAP * a)
 
 
 @_logistic
 def halawa(layer: Layer, generator: Generator, *, cells: int = 4) -> Draw:
-    """Half the units go to the cells where the targets vary, each at Nguyen's norm for its cell; the rest are his."""
-    box, y, placed = layer.box, layer.y, layer.fan_out // 2
-    grid = ((layer.x - box.low) * box.per_side * cells).long().clamp(0, cells - 1)
-    corners, cell, counts = grid.unique(dim=0, return_inverse=True, return_counts=True)
+    """Half the units go to the cells where the targets vary. Nguyen's rule places the rest."""
+    placed = layer.fan_out // 2
+    corners, homes = _share_among_cells(layer, placed, cells)
+    neighbours = torch.bincount(homes)[homes].double()
+    lengths = 2 * cells * _nguyen_length(neighbours, layer.fan_in)
+    weight = lengths[:, None] * unit_length(uniform(generator, placed, layer.fan_in))
+    points = (corners[homes] + uniform(generator, placed, layer.fan_in, low=0)) / cells
+    local = onto(layer.box, through(weight, points))
+    rest = _in_ball(layer, generator, _nguyen_length(layer.fan_out - placed, layer.fan_in))
+    return Draw(
+        torch.cat([local.weight, rest.weight[placed:]]),
+        torch.cat([local.bias, rest.bias[placed:]]),
+    )
+
+
+def _share_among_cells(layer: Layer, units: int, cells: int) -> tuple[Tensor, Tensor]:
+    """The occupied cells' corners, and each unit's cell, by the targets' deviation in each."""
+    y = layer.y
+    places = ((layer.x - layer.box.low) * layer.box.per_side * cells).long().clamp(0, cells - 1)
+    corners, cell, counts = places.unique(dim=0, return_inverse=True, return_counts=True)
     means = y.new_zeros(len(counts), y.shape[1]).index_add_(0, cell, y) / counts[:, None]
-    spread = (torch.bincount(cell, (y - means[cell]).square().mean(1)) / counts).sqrt()
-    share = spread if spread.any() else counts.double()
-    home = torch.searchsorted(share.cumsum(0) / share.sum(), (torch.arange(placed, dtype=y.dtype) + 0.5) / placed)
-    norm = 2 * cells * _nguyen_norm(torch.bincount(home)[home].double(), layer.fan_in)
-    weight = norm[:, None] * unit_length(uniform(generator, placed, layer.fan_in))
-    local = onto(box, through(weight, (corners[home] + uniform(generator, placed, layer.fan_in, low=0)) / cells))
-    rest = _ball(layer, generator, _nguyen_norm(layer.fan_out - placed, layer.fan_in))
-    return Draw(torch.cat([local.weight, rest.weight[placed:]]), torch.cat([local.bias, rest.bias[placed:]]))
+    deviations = (torch.bincount(cell, (y - means[cell]).square().mean(1)) / counts).sqrt()
+    shares = deviations if deviations.any() else counts.double()
+    quantiles = (torch.arange(units, dtype=y.dtype) + 0.5) / units
+    return corners, torch.searchsorted(shares.cumsum(0) / shares.sum(), quantiles)
 
 
 @_logistic
@@ -87,7 +100,8 @@ def yam(layer: Layer, generator: Generator) -> Draw:
 
 def yam_output(layer: Layer, generator: Generator) -> Draw:
     """v = (15.10/J)·U and d = −½Σv."""
-    return through(15.10 / layer.fan_in * uniform(generator, *layer.shape) * layer.box.per_side, layer.box.centre)
+    weight = 15.10 / layer.fan_in * uniform(generator, *layer.shape)
+    return through(weight * layer.box.per_side, layer.box.centre)
 
 
 @_logistic
@@ -97,14 +111,13 @@ def drago(layer: Layer, generator: Generator, *, pnp: float = 0.05) -> Draw:
     if pnp >= wrong:
         raise ValueError(f"pnp must be below {wrong}.")
     r = math.sqrt(3) / ndtri(1 - 0.5 * pnp / wrong)
-    bound = r * 2 * math.atanh(0.9) / (1 + layer.x.square().mean(0).sum()).sqrt()
-    return Draw(bound * uniform(generator, *layer.shape), bound * uniform(generator, layer.fan_out))
+    bound = r * _PARALYSED / (1 + layer.x.square().mean(0).sum()).sqrt()
+    return uniform_within(float(bound), layer, generator)
 
 
 def drago_output(layer: Layer, generator: Generator) -> Draw:
     """v, d = 1.3·U/√(1 + 0.3J)."""
-    bound = 1.3 / math.sqrt(1 + 0.3 * layer.fan_in)
-    return Draw(bound * uniform(generator, *layer.shape), bound * uniform(generator, layer.fan_out))
+    return uniform_within(1.3 / math.sqrt(1 + 0.3 * layer.fan_in), layer, generator)
 
 
 @_logistic
@@ -116,13 +129,21 @@ def wessels_uniform(layer: Layer, generator: Generator, *, a: float = 1.0) -> Dr
 @_logistic
 def wessels(layer: Layer, generator: Generator) -> Draw:
     """Plane j lies 2⁻ʲ from the centre, as steep as keeps the farthest corner active."""
+    u = _even_directions(layer, generator)
+    distances = 0.5 ** (torch.arange(layer.fan_out, dtype=torch.float64) + 1)
+    lengths = ACTIVE / (u.abs().sum(1) / 2 + distances)
+    return onto(layer.box, through(lengths[:, None] * u, 0.5 + distances[:, None] * u))
+
+
+def _even_directions(layer: Layer, generator: Generator) -> Tensor:
+    """Even angles exist only for one or two inputs."""
     j = torch.arange(layer.fan_out, dtype=torch.float64)
-    angle = 2 * math.pi * j / layer.fan_out
-    even = {1: (-1) ** j[:, None], 2: torch.stack([angle.cos(), angle.sin()], 1)}
-    u = even[layer.fan_in] if layer.fan_in in even else unit_length(gaussian(generator, *layer.shape))
-    distance = 0.5 ** (j + 1)
-    k = ACTIVE / (u.abs().sum(1) / 2 + distance)
-    return onto(layer.box, through(k[:, None] * u, 0.5 + distance[:, None] * u))
+    if layer.fan_in == 1:
+        return (-1) ** j[:, None]
+    if layer.fan_in == 2:
+        angles = 2 * math.pi * j / layer.fan_out
+        return torch.stack([angles.cos(), angles.sin()], 1)
+    return unit_length(gaussian(generator, *layer.shape))
 
 
 def wessels_output(layer: Layer, generator: Generator) -> Draw:
@@ -134,7 +155,8 @@ def wessels_output(layer: Layer, generator: Generator) -> Draw:
 def sodhi(layer: Layer, generator: Generator, *, lam: float = 1.0) -> Draw:
     """On [−1, 1]: unit j draws its weights and bias from the j-th of J equal parts of (0, λ)."""
     j = torch.arange(layer.fan_out)[:, None]
-    drawn = lam / layer.fan_out * (j + uniform(generator, layer.fan_out, layer.fan_in + 1, low=0))
+    within_part = uniform(generator, layer.fan_out, layer.fan_in + 1, low=0)
+    drawn = lam / layer.fan_out * (j + within_part)
     return _from_symmetric(layer, drawn[:, :-1], drawn[:, -1])
 
 
@@ -146,21 +168,33 @@ def sodhi_output(layer: Layer, generator: Generator) -> Draw:
 @_logistic
 def qiao(layer: Layer, generator: Generator, *, bins: int = 10) -> Draw:
     """w, b = max(0.5, 4.36/(I(I + 1)·max MI/ΣMI − I + 1))·U."""
-    x, I = _bin(layer.x, bins), layer.fan_in
-    information = torch.stack([_mutual_information(x, column, bins) for column in _bin(layer.y, bins).T]).mean(0)
-    largest_share = float(information.max() / information.sum()) if information.sum() > 1e-12 else 1 / I
+    I = layer.fan_in
+    x = _binned(layer.x, bins)
+    by_target = [_mutual_information(x, target, bins) for target in _binned(layer.y, bins).T]
+    information = torch.stack(by_target).mean(0)
+    informed = information.sum() > _NO_INFORMATION
+    largest_share = float(information.max() / information.sum()) if informed else 1 / I
     bound = max(0.5, ACTIVE / (I * (I + 1) * largest_share - I + 1))
-    return Draw(bound * uniform(generator, *layer.shape), bound * uniform(generator, layer.fan_out))
+    return uniform_within(bound, layer, generator)
 
 
 def qiao_output(layer: Layer, generator: Generator) -> Draw:
     """v, d = U."""
-    return Draw(uniform(generator, *layer.shape), uniform(generator, layer.fan_out))
+    return uniform_within(1, layer, generator)
+
+
+def _binned(values: Tensor, bins: int) -> Tensor:
+    """Each value's place among equal bins over its column's range."""
+    low = values.amin(0)
+    places = (values - low) / (values.amax(0) - low) * bins
+    return places.nan_to_num(0).long().clamp(max=bins - 1)
 
 
 def _mutual_information(x: Tensor, y: Tensor, bins: int) -> Tensor:
     """Between each binned column of x and one binned target."""
-    cell = (torch.arange(x.shape[1]) * bins + x) * bins + y[:, None]
-    joint = torch.bincount(cell.flatten(), minlength=x.shape[1] * bins**2).view(-1, bins, bins).double() / len(x)
+    columns = x.shape[1]
+    cells = (torch.arange(columns) * bins + x) * bins + y[:, None]
+    counts = torch.bincount(cells.flatten(), minlength=columns * bins**2)
+    joint = counts.view(columns, bins, bins).double() / len(x)
     independent = joint.sum(1, keepdim=True) * joint.sum(2, keepdim=True)
     return (joint.xlogy(joint) - joint.xlogy(independent)).sum((1, 2))

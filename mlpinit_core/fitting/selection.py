@@ -6,7 +6,7 @@ import torch
 from torch import Generator, Tensor
 
 from ..activations import DEVIATION
-from .corrected import anchor
+from ..methods.corrected import anchor
 
 _ROWS, _MOST_CANDIDATES = 4000, 4000
 

@@ -1,0 +1,1 @@
+"""Reading, checking, sampling and standardising rows."""

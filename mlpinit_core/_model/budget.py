@@ -1,0 +1,60 @@
+"""How many rows a model can be run on in bounded memory, measured on its first row or two."""
+
+import math
+from typing import Any
+
+from torch import Tensor, nn
+
+from .._data.inputs import Inputs
+from .._data.sample import MAX_ROWS
+from .._torch import tensors_in
+from .tracing import Tracer, follow
+from .twin import Twin
+
+# In float64 values. A rule holds a few tensors at once, and a backward pass holds them all.
+_LARGEST_TENSOR = 2e7
+_ALL_HELD = 5e7
+_FEWEST_ROWS = 2  # a unit cannot be scaled on less
+_HEADS = 4  # the place of `num_heads` among the arguments of PyTorch's multi-head attention
+
+
+class _Meter(Tracer):
+    rows = 0  # the most that reach one layer
+    largest = 0
+    held = 0
+
+    def call(self, name: str, func: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
+        result = super().call(name, func, args, kwargs)
+        inputs = self._followed((args, kwargs))
+        if not inputs:
+            return result
+        outputs = tensors_in(result)
+        sizes = [output.numel() for output in outputs if not _is_view(output, inputs[0])]
+        if name == "linear":
+            self.rows = max(self.rows, math.prod(result.shape[:-1]))
+        if name == "multi_head_attention_forward" and len(outputs) > 1:
+            sizes.append(outputs[1].numel() * args[_HEADS])  # the weights, before their mean
+        self.largest = max(self.largest, inputs[0].numel(), *sizes)
+        self.held += sum(sizes) if any(output.requires_grad for output in outputs) else 0
+        return result
+
+
+def affordable_rows(model: nn.Module, first: Inputs, *, record: bool = False, most: int = MAX_ROWS) -> int:
+    """So many that at most 10,000 reach any layer, and that no pass outgrows its memory."""
+    twin = Twin(model)  # its own, since a model may set itself up on the first rows that it sees
+    for pilot in (first[:1], first):
+        try:
+            meter = follow(twin, pilot, lambda given: _Meter(twin, given.rows, record=record))
+        except ValueError:  # batch statistics need two rows, and a graph needs all of its nodes
+            continue
+        by_rows = MAX_ROWS / max(meter.rows, 1)
+        by_largest = _LARGEST_TENSOR / max(meter.largest, 1)
+        by_held = _ALL_HELD / max(meter.held, 1)
+        rows = int(len(pilot) * min(by_rows, by_largest, by_held))
+        fewest = len(pilot) if by_held < 1 else _FEWEST_ROWS
+        return min(max(rows, fewest), most)
+    return MAX_ROWS  # it may not run on a part of its rows at all
+
+
+def _is_view(output: Tensor, of: Tensor) -> bool:
+    return output.untyped_storage().data_ptr() == of.untyped_storage().data_ptr()

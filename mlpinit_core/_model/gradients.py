@@ -1,0 +1,37 @@
+"""The gradient at each layer, for a fixed random error at the model's outputs."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Generator, Tensor
+
+from .tracing import Trace
+
+
+@dataclass(frozen=True)
+class Gradients:
+    norms: dict[str, float]  # at each layer's output
+    ratios: dict[str, float]  # those over the last hidden layer's
+    error_norm: float
+
+
+def differentiable_outputs(trace: Trace) -> list[Tensor]:
+    return [tensor for tensor in trace.tensors if tensor.requires_grad]
+
+
+def gradients(trace: Trace, generator: Generator) -> Gradients:
+    """From a recorded trace. No targets are needed."""
+    outputs = differentiable_outputs(trace)
+    if not outputs:
+        raise ValueError(
+            "No gradient flows back from the model's output. Return a tensor that is not detached."
+        )
+    errors = [torch.randn(each.shape, generator=generator, dtype=each.dtype) for each in outputs]
+    found = torch.autograd.grad(outputs, [*trace.outputs.values()], errors, materialize_grads=True)
+    norms = {name: gradient.norm() for name, gradient in zip(trace.outputs, found, strict=True)}
+    hidden = [name for name, visit in trace.visits.items() if visit.hidden] or [*trace.visits]
+    return Gradients(
+        {name: float(norm) for name, norm in norms.items()},
+        {name: float(norm / norms[hidden[-1]]) for name, norm in norms.items()},
+        float(torch.cat([error.flatten() for error in errors]).norm()),
+    )

@@ -1,0 +1,191 @@
+"""Decide which layers are set, and as what: the facts that each rule will be given."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import nn
+
+from .._data.inputs import Inputs
+from .._data.sample import Sample
+from .._names import listed
+from .._random import isolated
+from ..activations import Activation
+from ..methods.layer import Draw, Layer
+from ..methods.method import Method
+from .budget import affordable_rows
+from .gradients import gradients
+from .signals import Visit
+from .skipping import untouchable
+from .tracing import Trace, read, trace
+from .twin import Twin
+from .writing import load
+
+_GRADIENT_ROWS = 256  # a norm needs few
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """A model, and what one pass over it showed. Without rows there is no twin to run."""
+
+    model: nn.Module
+    trace: Trace
+    sample: Sample | None = None
+    twin: Twin | None = None
+
+    @classmethod
+    def of(cls, model: nn.Module, sample: Sample | None) -> "Wiring":
+        if sample is None:
+            return cls(model, read(model))
+        twin = Twin(model)
+        return cls(model, trace(twin, sample.x), sample, twin)
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """What the caller says that the activations are."""
+
+    hidden: Activation | None = None
+    last: Activation | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The layers to set, in the order they run, and the reason to skip each other that ran."""
+
+    wiring: Wiring
+    layers: dict[str, Layer]
+    skipped: dict[str, str]
+
+    @property
+    def has_sums(self) -> bool:
+        return any(visit.summed or visit.signal.joined for visit in self.wiring.trace.visits.values())
+
+    def gradient_ratio(self, draws: Mapping[str, Draw]) -> float | None:
+        twin, x = self._probe
+        for name, draw in draws.items():
+            load(twin.layers[name], draw)
+        try:
+            with isolated(0) as generator:
+                ratios = gradients(trace(twin, x, record=True), generator).ratios
+        except ValueError:  # made-up rows do not suit the model, or its output is detached
+            return None
+        first = next(name for name in ratios if name in self.layers)
+        return ratios[first]
+
+    @cached_property
+    def _probe(self) -> tuple[Twin, Inputs]:
+        """A few rows to measure on: the caller's, or else points of the unit cube."""
+        wiring = self.wiring
+        if wiring.sample:
+            x = wiring.sample.x
+        else:
+            columns = next(iter(wiring.trace.visits.values())).module.in_features
+            x = Inputs((torch.rand(_GRADIENT_ROWS, columns, dtype=torch.float64),), {})
+        most = affordable_rows(wiring.model, x[:2], record=True, most=_GRADIENT_ROWS)
+        return wiring.twin or Twin(wiring.model), x[torch.randperm(len(x))[:most].sort().values]
+
+
+def make_plan(wiring: Wiring, method: Method, chosen: set[str], overrides: Overrides) -> Plan:
+    visits = wiring.trace.visits
+    skipped = untouchable(wiring.model, wiring.trace, chosen)
+    _check_some_are_left(wiring.trace, skipped)
+    activations = _activations(list(visits.values()), method, overrides)
+    depth = sum(activation is not None for activation in activations.values())
+    if method.activations and len(visits) > 1 and not depth:
+        raise ValueError(
+            f"No activation was found after layer {next(iter(visits))!r}. Add one; or, if there is "
+            "one that cannot be followed, such as TorchScript, name it with activation=."
+        )
+
+    def facts(visit: Visit) -> Layer:
+        parent = visit.signal.parent
+        # An override also says what the next layer receives, unless a normalisation comes between.
+        source = activations[parent] if parent and overrides.hidden else visit.signal.source
+        # Only a layer that we set gives an unbounded activation a known range.
+        if source and not source.bounded and parent and parent.name in skipped and wiring.sample:
+            source = None
+        return Layer(
+            name=visit.name,
+            fan_in=visit.module.in_features,
+            fan_out=visit.module.out_features,
+            activation=_checked(activations[visit], visit, method),
+            source=source,
+            is_first=not visit.signal.layers,
+            is_last=not visit.hidden,
+            after_norm=visit.signal.normalised,
+            before_norm=visit.normalised,
+            depth=depth,
+            outputs=[*visits.values()][-1].module.out_features,
+            targets=wiring.sample and wiring.sample.y,
+        )
+
+    layers = {name: facts(visit) for name, visit in visits.items() if name not in skipped}
+    plan = Plan(wiring, layers, skipped)
+    method.check_network(plan)
+    return plan
+
+
+def _check_some_are_left(trace: Trace, skipped: dict[str, str]) -> None:
+    require_visits(trace)
+    if len(skipped) == len(trace.visits):
+        reasons = listed([f"{name} is {reason}" for name, reason in skipped.items()])
+        raise ValueError(
+            f"No Linear layer can be set: {reasons}, and any other is never called. "
+            "Choose or unfreeze one that runs."
+        )
+
+
+def require_visits(trace: Trace) -> None:
+    if trace.visits:
+        return
+    uses = listed([f"{name} by {function}" for name, function in trace.borrowed.items()])
+    cause = f" Their weights are used in other ways: {uses}." if uses else ""
+    raise ValueError(
+        f"No Linear layer was called on x.{cause} If the layers run in another method, such as "
+        "log_prob, wrap the model in a module whose forward calls that."
+    )
+
+
+def _activations(
+    visits: list[Visit], method: Method, overrides: Overrides
+) -> dict[Visit, Activation | None]:
+    """The activation that each layer is set for. None marks a layer that takes the output rule."""
+    found = {visit: _as_method_sees(visit, method) for visit in visits}
+    in_use = {each.name for visit, each in found.items() if visit.hidden and each}
+
+    def of_hidden(visit: Visit) -> Activation | None:
+        # Among layers with activations, one without ends a block, and an override passes it by.
+        return (overrides.hidden or found[visit]) if found[visit] or not in_use else None
+
+    def of_final(visit: Visit) -> Activation | None:
+        """A softplus or a clamp on the outputs keeps them in range, and makes no hidden layer."""
+        if visit is visits[-1] and overrides.last:
+            return overrides.last
+        last = found[visit]
+        if last is None or last.is_classic:
+            return last
+        ends_a_body = method.any_activation and (last.name in in_use or not in_use)
+        return last if ends_a_body and not overrides.hidden else None
+
+    return {visit: of_hidden(visit) if visit.hidden else of_final(visit) for visit in visits}
+
+
+def _as_method_sees(visit: Visit, method: Method) -> Activation | None:
+    """A printed rule is for the tanh in clamp(tanh(t)), having none for the whole."""
+    if visit.curve and visit.curve.core and not method.takes(visit.curve.activation):
+        return visit.curve.core
+    return visit.activation
+
+
+def _checked(activation: Activation | None, visit: Visit, method: Method) -> Activation | None:
+    if activation is None or method.takes(activation):
+        return activation
+    remedy = "Use 'anchored', which takes any"
+    if visit.hidden:
+        remedy += ", or pass activation= to treat it as one of those"
+    raise ValueError(
+        f"Layer {visit.name!r} is followed by {activation.name!r}, but {method.name!r} has a rule "
+        f"only for {', '.join(method.activations)}. {remedy}."
+    )

@@ -1,0 +1,31 @@
+"""Read the caller's rows for a model: as its `forward` takes them, and as many as it can bear."""
+
+from functools import partial
+from typing import Any
+
+from torch import Generator, nn
+
+from .._data.sample import Sample, read_sample
+from ..methods.method import Method
+from .budget import affordable_rows
+from .layers import is_sequential
+from .planning import Overrides
+
+
+def read_for_method(
+    model: nn.Module, method: Method, x: Any, y: Any, overrides: Overrides, generator: Generator
+) -> Sample | None:
+    """The sample, or None if there is no `x` and the method can do without."""
+    if x is None:
+        if method.needs_x or y is not None:
+            raise ValueError(f"{method.name!r} needs the training inputs here. Pass x=.")
+        if method.activations and not overrides.hidden and not is_sequential(model):
+            raise ValueError(
+                "Without x, only a Sequential's activations can be told. Pass x= or activation=."
+            )
+        return None
+    limit = partial(affordable_rows, model)
+    sample = read_sample(model, x, y, generator, wants_y=method.needs_y, limit=limit)
+    if method.needs_y and sample.y is None:
+        raise ValueError(f"{method.name!r} needs the training targets. Pass y=.")
+    return sample

@@ -1,0 +1,135 @@
+"""A float64 CPU copy of a model, which is run so that the model itself never is."""
+
+import copy
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from .._data.inputs import Inputs
+from .._torch import tensors_in, tree_map_only
+from .layers import linear_layers
+
+_ALIASES = {"special_expit": "sigmoid", "iadd": "add", "radd": "add", "imul": "mul", "rmul": "mul"}
+#: What a model raises when its inputs do not suit it.
+_MISFITS = (RuntimeError, LookupError, AssertionError, TypeError, AttributeError, ValueError)
+
+
+class RefusalError(ValueError):
+    """Our own refusal, made in the middle of a model's forward."""
+
+
+class Twin:
+    """Runs with dropout off, and with batch statistics as training will see them."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self.model = model
+        self.copy = float64_copy(model).eval().requires_grad_(False)
+        self.layers = linear_layers(self.copy)
+        self._differentiates_inputs = False
+        for module in self.copy.modules():
+            if hasattr(module, "track_running_stats"):
+                module.training = True
+
+    def run(self, x: Inputs, mode: Callable[[Inputs], "InFloat64"] = lambda _: InFloat64()) -> Any:
+        """The model's output. `mode` is given the very tensors that the model will get."""
+        try:
+            return self._run(x, mode)
+        except RefusalError:
+            raise
+        except _MISFITS as error:
+            # A force field differentiates its output by inputs that its caller must mark.
+            if "require grad" in str(error) and not self._differentiates_inputs:
+                self._differentiates_inputs = True
+                return self.run(x, mode)
+            raise ValueError(f"The model cannot run on x of shape {x.shapes}: {error}") from error
+
+    def _run(self, x: Inputs, mode: Callable[[Inputs], "InFloat64"]) -> Any:
+        def own(tensor: Tensor) -> Tensor:
+            marked = self._differentiates_inputs and tensor.is_floating_point()
+            return tensor.clone().requires_grad_(marked)
+
+        x = x.map(own)
+        with _without_compiling(), torch.enable_grad(), mode(x):
+            return x.feed(self.copy)
+
+
+class InFloat64(TorchFunctionMode):
+    """Keeps a forward pass in float64 on the CPU, whatever the model casts or moves on the way."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = function_name(func)
+        kwargs = dict(kwargs or {})
+        if "dropout" in name:
+            return tensors_in((args, kwargs))[0]
+        if name == "grad" and "create_graph" in kwargs:
+            kwargs |= {"create_graph": True, "retain_graph": True}  # as in training
+        args, kwargs = tree_map_only((Tensor, torch.device), _promoted, (args, kwargs))
+        return self.call(name, func, args, kwargs)
+
+    def call(self, name: str, func: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
+        return tree_map_only(Tensor, _promoted, func(*args, **kwargs))
+
+
+def function_name(function: Any) -> str:
+    """One name for a module, a function, a tensor's method or property, and in-place forms."""
+    name = getattr(function, "__name__", type(function).__name__)
+    if name == "__get__":
+        name = function.__self__.__name__ if hasattr(function.__self__, "__name__") else name
+    name = name.strip("_").lower()
+    return _ALIASES.get(name, name)
+
+
+def float64_copy(model: nn.Module) -> nn.Module:
+    """A deep copy, which also gets past kept results, and shares what cannot be copied."""
+    attributes = [value for module in model.modules() for value in vars(module).values()]
+    copies: dict[int, Any] = {id(tensor): _widened(tensor) for tensor in tensors_in(attributes)}
+    with _CopyingTensors():
+        try:
+            return copy.deepcopy(model, dict(copies))
+        except TypeError:  # a lock, a file or a generator cannot be pickled
+            shared = {id(value): value for value in attributes if not _can_copy(value)}
+            return copy.deepcopy(model, copies | shared)
+
+
+class _CopyingTensors(TorchFunctionMode):
+    """Reaches tensors inside other objects. deepcopy alone refuses those that have a history."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is Tensor.__deepcopy__:
+            return _widened(args[0])
+        return func(*args, **(kwargs or {}))
+
+
+def _can_copy(value: Any) -> bool:
+    if isinstance(value, dict) and any(isinstance(item, nn.Module) for item in value.values()):
+        return True  # a module's children are judged attribute by attribute
+    try:
+        copy.deepcopy(value)
+    except TypeError:
+        return False
+    return True
+
+
+def _promoted(value: Tensor | torch.device) -> Tensor | torch.device:
+    if isinstance(value, torch.device):
+        return torch.device("cpu")
+    value = value.cpu()  # move before the cast: Apple's GPU has no float64
+    return value.double() if value.is_floating_point() else value
+
+
+def _widened(tensor: Tensor) -> Tensor:
+    twin = tensor.detach().cpu()
+    twin = twin.to(torch.float64 if twin.is_floating_point() else twin.dtype, copy=True)
+    return nn.Parameter(twin, tensor.requires_grad) if isinstance(tensor, nn.Parameter) else twin
+
+
+def _without_compiling() -> AbstractContextManager:
+    """Compiled parts of a model run as plain Python. Asking would load the compiler, so look."""
+    if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
+        return torch.compiler.set_stance("force_eager")
+    return nullcontext()

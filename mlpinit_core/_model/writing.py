@@ -1,0 +1,47 @@
+"""Write new values into a model: all of them or none, even under Ctrl-C."""
+
+from torch import Tensor, nn
+
+from ..methods.layer import Draw, Start
+from .layers import linear_layers
+
+
+def assignments(layer: nn.Linear, draw: Draw) -> list[tuple[Tensor, Tensor]]:
+    """Each parameter, with its new value."""
+    pairs = [(layer.weight, draw.weight), (layer.bias, draw.bias)]
+    return [(parameter, value) for parameter, value in pairs if parameter is not None]
+
+
+def load(layer: nn.Linear, draw: Draw) -> None:
+    """For a twin's layer, which needs no care."""
+    for parameter, value in assignments(layer, draw):
+        parameter.detach().copy_(value)
+
+
+def write(model: nn.Module, start: Start) -> None:
+    layers = linear_layers(model)
+    changes = [
+        (tensor, _cast(value, tensor, name))
+        for name, draw in start.draws.items()
+        for tensor, value in assignments(layers[name], draw)
+    ]
+    for name, value in start.buffers.items():
+        buffer = model.get_buffer(name)
+        changes.append((buffer, _cast(value, buffer, name)))
+    originals = [(tensor, tensor.clone()) for tensor, _ in changes]
+    try:
+        for tensor, value in changes:
+            tensor.copy_(value)
+    except BaseException:
+        for tensor, original in originals:
+            tensor.copy_(original)
+        raise
+
+
+def _cast(value: Tensor, tensor: Tensor, name: str) -> Tensor:
+    value = value.to(tensor.dtype)
+    if not (value.amax().isfinite() and value.amin().isfinite()):
+        raise ValueError(
+            f"Layer {name!r} overflows {tensor.dtype}. Normalise x, or use a wider dtype."
+        )
+    return value

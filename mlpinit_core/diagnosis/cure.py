@@ -1,0 +1,69 @@
+"""Find what mends the faults, by trying it on a copy."""
+
+from dataclasses import replace
+
+from torch import Generator, Tensor, nn
+
+from .._data.columns import in_raw_units, standardised
+from .._data.inputs import Inputs
+from .._model.twin import float64_copy
+from ..initialization import initialize
+from .faults import STRUCTURAL, Fault, find_faults
+from .measurements import Examination, examine
+
+_DEEP = 5  # hidden layers; beyond it `anchored`'s gradient starts to grow
+_PLACING = ("anchored", "critical")
+_PLAIN = ("xavier", "he", "pytorch")  # for layers that those refuse, such as ones without a bias
+_DRAWS = 2  # so that a cure is not one lucky draw
+
+
+def faults_of(model: nn.Module, x: Inputs, found: Examination, generator: Generator) -> tuple[Fault, ...]:
+    """Parameters that start at zero by design are judged as they will be after one step."""
+    if found.asleep:
+        found = examine(model, x, generator, wake=found.asleep)
+    return find_faults(found)
+
+
+def _faults(model: nn.Module, x: Inputs, generator: Generator) -> tuple[Fault, ...]:
+    return faults_of(model, x, examine(model, x, generator), generator)
+
+
+def blame_inputs(
+    model: nn.Module, x: Inputs, faults: tuple[Fault, ...], generator: Generator
+) -> tuple[Fault, ...]:
+    """Say so of each fault that goes when the inputs are standardised."""
+    if not (faults and any(map(in_raw_units, x.rows))):
+        return faults
+
+    def scaled(rows: Tensor) -> Tensor:
+        return standardised(rows) if in_raw_units(rows) else rows
+
+    try:
+        remaining = {fault.kind for fault in _faults(model, x.map_rows(scaled), generator)}
+    except ValueError:  # some of the numbers were indices
+        return faults
+    remedy = " The cause is unscaled inputs: standardise them, and it goes."
+    return tuple(
+        fault if fault.kind in remaining else replace(fault, text=fault.text + remedy)
+        for fault in faults
+    )
+
+
+def find_cure(
+    model: nn.Module, x: Inputs, faults: tuple[Fault, ...], depth: int, generator: Generator
+) -> str | None:
+    """The first method that clears every fault, on each of a few draws."""
+    if not faults or any(fault.kind in STRUCTURAL for fault in faults):
+        return None
+    patient = float64_copy(model)
+
+    def clears(method: str) -> bool:
+        try:
+            initialize(patient, method, x=x, generator=generator)
+        except ValueError:
+            return False
+        return not _faults(patient, x, generator)
+
+    placing = _PLACING[::-1] if depth > _DEEP else _PLACING
+    cures = (name for name in (*placing, *_PLAIN) if all(clears(name) for _ in range(_DRAWS)))
+    return next(cures, None)

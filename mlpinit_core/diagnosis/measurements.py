@@ -1,0 +1,228 @@
+"""Run a copy of a model forward and back, and measure each layer. Nothing is judged here."""
+
+import math
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from .._data.columns import as_matrix
+from .._data.inputs import Inputs
+from .._model.gradients import Gradients, differentiable_outputs, gradients
+from .._model.layers import foreign_layers, linear_layers
+from .._model.planning import require_visits
+from .._model.signals import Visit
+from .._model.skipping import indirection, unvisited
+from .._model.tracing import Trace, trace
+from .._model.twin import Twin
+from .._names import listed
+
+_KEPT_ROWS = 1000
+_BINS = 30
+_LIVELY = 0.9  # a layer carries a signal if a tenth of its units do
+_FIRST_STEP = 1e-3  # how far Adam's usual rate moves each weight at once
+
+
+@dataclass(frozen=True)
+class LayerDiagnosis:
+    """One layer's measurements."""
+
+    name: str
+    activation: str | None  #: Its usual name, or a short description.
+    mean: float  #: Of the pre-activations, pooled over rows and units.
+    std: float  #: Of the pre-activations, pooled over rows and units.
+    saturated: float | None  #: The share of pre-activations where a bounded activation is flat.
+    dead: float | None  #: The share of units that no row turns on, for ReLU and its like.
+    spread: float  #: The median unit's deviation over the rows, after its activation.
+    cutting: float  #: The share of hyperplanes with rows on both sides.
+    gradient_ratio: float  #: The gradient's norm at this output over that at the last hidden one.
+    #: Each unit's deviation.
+    spreads: Tensor = field(repr=False, compare=False)
+    #: ``[rows, units]``, for up to 1000 rows.
+    preactivations: Tensor = field(repr=False, compare=False)
+    _histogram: tuple[Tensor, Tensor] = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Vitals:
+    """What else a fault is told from."""
+
+    visit: Visit
+    measured: LayerDiagnosis
+    incoming: float  # the deviation over the rows of its livelier inputs; NaN for a single row
+    size: float  # the root mean square of its output, less the bias
+    roughness: float  # the output's slope to this layer, over a straight line's with its spread
+    alike: float  # the share of its units that copy another
+    finite: bool
+    has_gradient: bool
+
+
+@dataclass(frozen=True)
+class Examination:
+    layers: dict[str, Vitals]
+    output_size: float  # the root mean square of the model's largest output
+    output_varies: bool
+    is_linear: bool
+    notes: tuple[str, ...]
+    asleep: tuple[str, ...]  # parameters at zero, which the first step of training will move
+
+
+def examine(
+    model: nn.Module, x: Inputs, generator: torch.Generator, wake: tuple[str, ...] = ()
+) -> Examination:
+    """The parameters in `wake` are first moved, in the copy, as one step of training would."""
+    twin = Twin(model)
+    for name in wake:
+        parameter = twin.copy.get_parameter(name)
+        parameter.copy_(_FIRST_STEP * torch.randn(parameter.shape, generator=generator).sign())
+    incoming: dict[str, float] = {}
+    found = trace(twin, x, lambda name, rows: incoming.update({name: _lively(rows)}), record=True)
+    require_visits(found)
+    backward = gradients(found, generator)
+    outputs = [output.detach() for output in differentiable_outputs(found)]
+    output_spread = _pooled_spread(outputs)
+    layers = {
+        name: _vitals(visit, twin, found, backward, incoming[name], output_spread)
+        for name, visit in found.visits.items()
+    }
+    finals = [visit for visit in found.visits.values() if not visit.hidden]
+    return Examination(
+        layers,
+        output_size=max(_rms(output) for output in outputs),
+        output_varies=output_spread != 0,
+        is_linear=bool(finals) and all(_ends_a_linear_stack(visit) for visit in finals),
+        notes=_notes(model, found),
+        asleep=_asleep(model, found),
+    )
+
+
+def _vitals(
+    visit: Visit,
+    twin: Twin,
+    found: Trace,
+    backward: Gradients,
+    incoming: float,
+    output_spread: float,
+) -> Vitals:
+    layer = twin.layers[visit.name]
+    output = found.outputs[visit.name].detach().reshape(-1, layer.out_features)
+    t = found.preactivations[visit.name].reshape(-1, layer.out_features)
+    slope = backward.norms[visit.name] / backward.error_norm
+    return Vitals(
+        visit,
+        _measure(visit, t, backward.ratios[visit.name]),
+        incoming,
+        size=_rms(output if layer.bias is None else output - layer.bias),
+        roughness=slope * _pooled_spread([output]) / output_spread if output_spread else 0,
+        alike=_alike(layer, [twin.layers[later.name] for later in visit.feeds]),
+        finite=bool(output.isfinite().all()),
+        has_gradient=slope != 0,
+    )
+
+
+def _measure(visit: Visit, t: Tensor, gradient_ratio: float) -> LayerDiagnosis:
+    activation = visit.activation
+    h = activation.function(t) if activation else t
+    spreads = h.std(0, correction=0)
+    can_saturate = activation and activation.bounded
+    can_die = activation and activation.is_rectifier
+    return LayerDiagnosis(
+        name=visit.name,
+        activation=activation.name if activation else None,
+        mean=float(t.mean()),
+        std=float(t.std(correction=0)),
+        saturated=_share(activation.is_saturated(t)) if activation and can_saturate else None,
+        dead=_share(activation.is_off(t).all(0)) if activation and can_die else None,
+        spread=float(spreads.median()),
+        cutting=_share((t.amin(0) < 0) & (t.amax(0) > 0)),
+        gradient_ratio=gradient_ratio,
+        spreads=spreads,
+        preactivations=t[:: math.ceil(len(t) / _KEPT_ROWS)].clone(),
+        _histogram=_histogram(h, visit),
+    )
+
+
+def _histogram(h: Tensor, visit: Visit) -> tuple[Tensor, Tensor]:
+    """Shares and edges. A bounded activation's covers its whole range, so a collapse shows."""
+    values = h[h.isfinite()]
+    ends = [*map(float, values.aminmax())] if len(values) else [0.0]
+    if visit.activation and visit.activation.bounded:
+        ends += [visit.activation.low, visit.activation.high]
+    counts, edges = torch.histogram(values, _BINS, range=(min(ends), max(ends)))
+    return counts / h.numel(), edges
+
+
+def _alike(layer: nn.Linear, readers: list[nn.Linear]) -> float:
+    """Units with the same weights, in and out, get the same updates."""
+    columns = [reader.weight.T for reader in readers if reader.in_features == layer.out_features]
+    if not columns:
+        return 0.0
+    if layer.in_features == 1 and layer.bias is not None:  # on a line, only the bias can differ
+        columns.append(layer.bias[:, None])
+    units = torch.cat([layer.weight, *columns], 1)
+    if len(units[:, 0].unique()) == len(units):
+        return 0.0
+    _, copies = units.unique(dim=0, return_counts=True)
+    return float(copies[copies > 1].sum()) / len(units)
+
+
+def _ends_a_linear_stack(visit: Visit) -> bool:
+    return bool(visit.signal.layers) and visit.signal.is_linear
+
+
+def _asleep(model: nn.Module, found: Trace) -> tuple[str, ...]:
+    """A head, a residual branch's last layer, or a branch's scale that starts at zero."""
+    in_the_way = {
+        visit.module
+        for visit in found.visits.values()
+        if visit.hidden and not (visit.summed or visit.gated)
+    }
+    return tuple(
+        name
+        for name, parameter in model.named_parameters()
+        if parameter.requires_grad
+        and not name.endswith("bias")
+        and model.get_submodule(name.rpartition(".")[0]) not in in_the_way
+        and not parameter.any()
+    )
+
+
+def _notes(model: nn.Module, found: Trace) -> tuple[str, ...]:
+    """What was not measured, and what `initialize` could not set."""
+    missed = unvisited(model, found)
+    notes = [
+        f"Layer {name} was not measured: {missed[name]}."
+        for name in linear_layers(model)
+        if name in missed
+    ]
+    if others := foreign_layers(model):
+        notes.append(f"Only nn.Linear layers are measured, and so not these: {others}.")
+    if derived := [name for name, visit in found.visits.items() if indirection(visit)]:
+        notes.append(
+            "These layers compute with a masked or derived weight. They are measured, "
+            f"but initialize cannot set them: {listed(derived)}."
+        )
+    return tuple(notes)
+
+
+def _lively(rows: Tensor) -> float:
+    if len(rows) < 2:
+        return math.nan
+    return float(rows.std(0, correction=0).quantile(_LIVELY))
+
+
+def _pooled_spread(tensors: list[Tensor]) -> float:
+    """The root mean square change from row to row; NaN if no tensor has two rows."""
+    matrices = [as_matrix(tensor) for tensor in tensors if tensor.ndim]
+    changes = [(rows - rows[0]) for rows in matrices if len(rows) > 1]
+    if not changes:
+        return math.nan
+    return _rms(torch.cat([(change - change.mean(0)).flatten() for change in changes]))
+
+
+def _rms(values: Tensor) -> float:
+    return float(values.square().mean().sqrt())
+
+
+def _share(mask: Tensor) -> float:
+    return float(mask.double().mean())

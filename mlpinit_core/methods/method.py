@@ -1,0 +1,94 @@
+"""A method: a hidden rule, an output rule and, optionally, a check and a step over the network."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any
+
+from torch import Generator
+
+from .._names import choose
+from ..activations import Activation
+from .layer import Draw, Layer, Network, Rule, Start
+
+# A misspelt keyword of `initialize` arrives among the options.
+_KEYWORDS = ("x", "y", "layers", "activation", "output_activation", "generator")
+
+
+@dataclass(frozen=True)
+class Method:
+    """One way to initialize. Its rules are internal; the other fields describe it."""
+
+    name: str
+    formula: str
+    source: str
+    _hidden: Rule = field(repr=False)
+    _output: Rule = field(repr=False)
+    #: Of sigmoid, tanh and ReLU, those that it has a rule for; empty if it ignores the activation.
+    activations: tuple[str, ...] = ()
+    needs_x: bool = False
+    needs_y: bool = False
+    needs_bias: bool = False
+    any_activation: bool = False  #: Whether it also has a rule for every other activation.
+    _check: Callable[[Any], None] | None = field(default=None, repr=False)
+    _step: Callable[..., Start] | None = field(default=None, repr=False)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The method's own keyword arguments, with their defaults."""
+        return _options(self._hidden) | _options(self._output) | _options(self._step)
+
+    def check(self, options: Mapping[str, Any]) -> None:
+        for name, value in options.items():
+            choose(name, [*self.options, *_KEYWORDS], f"option of {self.name!r}:")
+            if name not in self.options:
+                raise ValueError(f"{name} is an argument of initialize, not an option.")
+            _check_option(name, value, self.options[name])
+
+    def takes(self, activation: Activation) -> bool:
+        return self.any_activation or not self.activations or activation.name in self.activations
+
+    def check_network(self, network: Network) -> None:
+        if self._check:
+            self._check(network)
+
+    def rule(self, layer: Layer) -> Rule:
+        return self._hidden if layer.activation else self._output
+
+    def draw(self, layer: Layer, generator: Generator, options: Mapping[str, Any]) -> Draw:
+        rule = self.rule(layer)
+        draw = rule(layer, generator, **_own(rule, options))
+        if not (draw.weight.sum() + draw.bias.sum()).isfinite():
+            raise ValueError(
+                f"{self.name!r} has no finite weights for layer {layer.name!r}. Do its inputs vary?"
+            )
+        return draw
+
+    def refine(
+        self, network: Network, start: Start, generator: Generator, options: Mapping[str, Any]
+    ) -> Start:
+        if self._step is None:
+            return start
+        return self._step(network, start, generator, **_own(self._step, options))
+
+
+def _options(function: Callable | None) -> dict[str, Any]:
+    parameters = inspect.signature(function).parameters.values() if function else ()
+    return {each.name: each.default for each in parameters if each.kind is each.KEYWORD_ONLY}
+
+
+def _own(function: Callable, options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: options[name] for name in _options(function) if name in options}
+
+
+def _check_option(name: str, value: Any, default: Any) -> None:
+    """An option is of its default's kind."""
+    if isinstance(default, bool):
+        if not isinstance(value, bool):
+            raise TypeError(f"{name} must be True or False, not {value!r}.")
+    elif value is not None or default is not None:
+        kind, noun = (Integral, "integer") if isinstance(default, int) else (Real, "number")
+        if not (isinstance(value, kind) and 0 < float(value) < math.inf):
+            raise ValueError(f"{name} must be a positive {noun}.")
