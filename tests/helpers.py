@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch import nn
 
+from companion.networks import seeded
 from mlpinit_core import METHODS, initialize
-from mlpinit_core.lab.networks import seeded
 
 ROOT = Path(__file__).parents[1]
 OURS = ["hyperplane", "anchored", "critical", "fitted"]
@@ -38,7 +38,9 @@ def refused(model, method, match, **arguments):
 
 
 def stock_loop(model, x, y, steps, optimizer="rmsprop", lr=0.01, zero_grad=True, cosine=False):
-    optimizer = {"rmsprop": torch.optim.RMSprop, "adam": torch.optim.Adam}[optimizer](model.parameters(), lr=lr)
+    optimizer = {"rmsprop": torch.optim.RMSprop, "adam": torch.optim.Adam}[optimizer](
+        model.parameters(), lr=lr
+    )
     if cosine:
         schedulers, warm = torch.optim.lr_scheduler, steps // 20
         phases = [

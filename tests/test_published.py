@@ -9,8 +9,8 @@ import nbformat
 import pytest
 from helpers import ROOT
 
+from companion import claims, summary
 from mlpinit_core import METHODS
-from mlpinit_core.lab.publishing import claims, summary
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -23,7 +23,9 @@ def examples(page):
 
 def python(*arguments):
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    return subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True, timeout=300)
+    return subprocess.run(
+        [sys.executable, *arguments], env=environment, capture_output=True, text=True, timeout=300
+    )
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
@@ -33,7 +35,9 @@ def test_a_notebook_ran_cleanly_at_full_size_with_its_figures(path):
     outputs = [output for cell in code for output in cell.outputs]
     assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
     assert any(output.get("text", "").startswith("Full profile") for output in outputs)
-    assert not any(output.output_type == "error" or output.get("name") == "stderr" for output in outputs)
+    assert not any(
+        output.output_type == "error" or output.get("name") == "stderr" for output in outputs
+    )
     assert not any("widget" in kind for output in outputs for kind in output.get("data", {}))
     figures = list((ROOT / "figures").glob(f"{path.name[:2]}_*.png"))
     assert len(figures) == sum("image/png" in output.get("data", {}) for output in outputs) > 0
@@ -57,7 +61,9 @@ def test_the_manual_lists_every_method_and_option():
         assert f"`{name}`" in page and all(f"`{option}=" in page for option in method.options)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page)], ids=lambda page: page.name
+)
 def test_the_examples_run(page, tmp_path):
     source = "\n".join(examples(page))
     if "dask" in source:
@@ -68,10 +74,17 @@ def test_the_examples_run(page, tmp_path):
 
 
 def test_the_core_loads_nothing_of_the_lab():
-    loaded = python("-c", "import sys, mlpinit_core, mlpinit_core.theory; print(*sys.modules)").stdout.split()
+    loaded = python(
+        "-c", "import sys, mlpinit_core, mlpinit_core.theory; print(*sys.modules)"
+    ).stdout.split()
     assert "mlpinit_core" in loaded
-    assert not {"mlpinit_core.lab", "matplotlib", "pandas", "IPython", "joblib", "numba"} & set(loaded)
+    assert not {"mlpinit_core.lab", "matplotlib", "pandas", "IPython", "joblib", "numba"} & set(
+        loaded
+    )
 
 
 def test_the_lab_without_its_extra_names_it():
-    assert "extra 'lab'" in python("-c", "import sys; sys.modules['numba'] = None; import mlpinit_core.lab").stderr
+    assert (
+        "extra 'lab'"
+        in python("-c", "import sys; sys.modules['numba'] = None; import mlpinit_core.lab").stderr
+    )

@@ -8,8 +8,8 @@ from helpers import init, rows
 from scipy import stats
 from torch import nn
 
+from companion.networks import mlp, seeded
 from mlpinit_core import METHODS, diagnose, initialize
-from mlpinit_core.lab.networks import mlp, seeded
 from mlpinit_core.methods.corrected import critical_gain
 
 
@@ -62,7 +62,9 @@ def test_hyperplane_has_the_corrected_length_and_the_target_deviation(inputs):
     assert layer(rows(1000, inputs)[0]).square().mean().sqrt() == pytest.approx(1.45, rel=0.04)
 
 
-@pytest.mark.parametrize(("activation", "target"), [("sigmoid", 1.45), ("tanh", 0.725), ("relu", math.sqrt(2))])
+@pytest.mark.parametrize(
+    ("activation", "target"), [("sigmoid", 1.45), ("tanh", 0.725), ("relu", math.sqrt(2))]
+)
 def test_anchored_passes_through_a_row_at_the_target_spread(activation, target):
     x, _ = rows()
     model = made([3, 9, 9, 1], "anchored", x, activation)
@@ -80,7 +82,9 @@ def test_anchored_draws_uniform_directions_in_standard_units_and_uniform_rows():
 
 
 def test_the_next_box_is_the_activations_range():
-    assert lengths(made([3, 9, 9, 1], "hyperplane", activation="tanh")[2]) == pytest.approx(0.725 * math.sqrt(6) / 2)
+    assert lengths(made([3, 9, 9, 1], "hyperplane", activation="tanh")[2]) == pytest.approx(
+        0.725 * math.sqrt(6) / 2
+    )
 
 
 @pytest.mark.parametrize("method", ["hyperplane", "critical"])
@@ -94,7 +98,8 @@ def test_critical_is_orthogonal_and_centred_after_its_first_layer():
     assert lengths(model[0]) == pytest.approx(1.45 * math.sqrt(6))
     for layer in model[2::2]:
         torch.testing.assert_close(
-            layer.weight @ layer.weight.T, critical_gain(5) ** 2 * torch.eye(layer.out_features).double()
+            layer.weight @ layer.weight.T,
+            critical_gain(5) ** 2 * torch.eye(layer.out_features).double(),
         )
         torch.testing.assert_close(layer.bias, -layer.weight.sum(1) / 2)
 
@@ -132,18 +137,26 @@ def test_standard_laws(method):
 
 @pytest.mark.parametrize(
     ("method", "peer"),
-    [("xavier", nn.init.xavier_normal_), ("keras", nn.init.xavier_uniform_), ("he", nn.init.kaiming_normal_)],
+    [
+        ("xavier", nn.init.xavier_normal_),
+        ("keras", nn.init.xavier_uniform_),
+        ("he", nn.init.kaiming_normal_),
+    ],
 )
 def test_standard_laws_match_pytorchs_own(method, peer):
     theirs = peer(torch.empty(400, 100), generator=seeded(1))
-    assert stats.ks_2samp(made([100, 400], method)[0].weight.flatten(), theirs.flatten()).pvalue > 1e-4
+    assert (
+        stats.ks_2samp(made([100, 400], method)[0].weight.flatten(), theirs.flatten()).pvalue > 1e-4
+    )
 
 
 def test_normal_takes_a_deviation():
     assert follows(made([100, 400], "normal", std=0.01)[0].weight, stats.norm(0, 0.01))
 
 
-@pytest.mark.parametrize("method", ["hyperplane", "anchored", "nguyen_widrow", "mittal", "halawa", "wessels_uniform"])
+@pytest.mark.parametrize(
+    "method", ["hyperplane", "anchored", "nguyen_widrow", "mittal", "halawa", "wessels_uniform"]
+)
 def test_the_output_layer_defaults_to_pytorchs(method):
     model, (x, y) = mlp([3, 100, 50]), rows()
     assert initialize(model, method, x=x, y=y, generator=seeded(0)).layers[-1].rule == "pytorch"

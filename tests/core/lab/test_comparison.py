@@ -1,16 +1,11 @@
-import math
-
 import joblib
-import numpy as np
 import pytest
 import torch
 from helpers import HeadFirst, rows
-from scipy import stats
 
+from companion.networks import mlp, seeded_mlp
 from mlpinit_core.lab import compare
-from mlpinit_core.lab.networks import mlp, start
-from mlpinit_core.lab.stats import geometric_mean, mean, ratio
-from mlpinit_core.lab.tasks import TASKS, Part, Split, split_task
+from mlpinit_core.lab.splits import Part, Split
 from mlpinit_core.lab.tuning import error, tune
 
 X, Y = rows(200)
@@ -21,7 +16,10 @@ def test_a_real_winner_is_named_and_a_refusal_explained():
     state = torch.get_rng_state()
     result = compare(lambda: mlp([3, 20, 1], "tanh"), X, Y, ["fitted", "paper"], **QUICK)
     default, fitted, paper = result.rows
-    assert result.summary == "Better than the default: fitted." and fitted.error.high < default.error.low
+    assert (
+        result.summary == "Better than the default: fitted."
+        and fitted.error.high < default.error.low
+    )
     assert "activation=" in paper.refused and paper.refused in str(result)
     assert torch.get_rng_state().equal(state)
     assert [label.get_text() for label in result.plot().axes[0].get_yticklabels()] == [
@@ -35,8 +33,12 @@ def test_noise_seldom_has_a_winner():
     """At a false-alarm rate of 5%, four or more alarms in 20 tables have a chance below 2%."""
     noises = [rows(200, 1, seed=seed)[0][:, 0] for seed in range(1, 21)]
     with joblib.parallel_config(n_jobs=1):
-        results = [compare(lambda: mlp([3, 8, 1]), X, y, ["xavier", "anchored"], **QUICK) for y in noises]
-    assert sum(result.summary.startswith("No method is distinguishable") for result in results) >= 17
+        results = [
+            compare(lambda: mlp([3, 8, 1]), X, y, ["xavier", "anchored"], **QUICK) for y in noises
+        ]
+    assert (
+        sum(result.summary.startswith("No method is distinguishable") for result in results) >= 17
+    )
 
 
 def test_the_plain_loop_agrees_with_the_batched_one():
@@ -46,9 +48,11 @@ def test_the_plain_loop_agrees_with_the_batched_one():
 
 
 def test_the_rate_is_chosen_on_the_validation_rows_and_divergence_is_counted():
-    model, x = start([3, 8, 1], "pytorch", 0), X.float()
+    model, x = seeded_mlp([3, 8, 1], "pytorch", 0), X.float()
     learned, untrained = Part(x, Y.float() + 5), Part(x, model(x).detach())
-    (outcome,) = tune([(model, Split(learned, untrained, learned))], [0, 0.1, 1e30], 40, torch.device("cpu"))
+    (outcome,) = tune(
+        [(model, Split(learned, untrained, learned))], [0, 0.1, 1e30], 40, torch.device("cpu")
+    )
     assert (outcome.rate, outcome.test, outcome.diverged) == (0, error(model, learned), 1)
 
 
@@ -76,33 +80,3 @@ SHARED = mlp([3, 4, 1])
 def test_bad_calls_are_refused(changes, words):
     with pytest.raises((TypeError, ValueError), match=words):
         compare(**{"make_model": lambda: mlp([3, 4, 1]), "x": X, "y": Y} | changes)
-
-
-def test_intervals_match_scipy():
-    values = np.array([1.0, 2, 4, 9, 30])
-    found, logs = mean(values), geometric_mean(values)
-    assert (found.low, found.high) == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval())
-    assert logs.value == pytest.approx(stats.gmean(values))
-    paired = stats.ttest_rel(np.log(values), np.log(values[::-1])).confidence_interval()
-    assert ratio(values, values[::-1]).high == pytest.approx(math.exp(paired.high))
-
-
-def test_a_diverged_seed_is_never_dropped():
-    assert geometric_mean([1, 1, math.nan]).value == math.inf
-    assert ratio([1, 1, math.nan], [2, 2, 2]).value > 1
-
-
-@pytest.mark.parametrize("name", TASKS)
-def test_tasks_are_standardised_on_training_rows_that_the_test_does_not_share(name):
-    split = split_task(name, 0)
-    for values in split.train:
-        assert values.mean(0).abs().max() < 1e-4 and (values.std(0) - 1).abs().max() < 1e-4
-    table = torch.cat([torch.cat(part, 1) for part in split])
-    assert len(table.unique(dim=0)) == len(table) >= 100
-
-
-def test_friedman_matches_scikit_learn():
-    from sklearn.datasets import make_friedman1
-
-    (x, y), theirs = TASKS["Friedman 1"](np.random.RandomState(0), 50), make_friedman1(50, random_state=0)
-    assert x == pytest.approx(theirs[0]) and y == pytest.approx(theirs[1])

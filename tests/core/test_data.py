@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
+from companion.networks import mlp, seeded
 from mlpinit_core import METHODS, initialize
-from mlpinit_core.lab.networks import mlp, seeded
 
 X, Y = rows(40)
 WHOLE = (100 * X).long()
@@ -28,7 +28,12 @@ def weights(method, x, y=Y, inputs=3):
 def test_every_container_gives_the_same_weights(method):
     array, expected = WHOLE.numpy(), weights(method, WHOLE.double())
     frame = pd.DataFrame(array, index=range(40, 0, -1))
-    forms = [WHOLE, WHOLE.float().requires_grad_(), np.broadcast_to(array, array.shape), array[::-1].copy()[::-1]]
+    forms = [
+        WHOLE,
+        WHOLE.float().requires_grad_(),
+        np.broadcast_to(array, array.shape),
+        array[::-1].copy()[::-1],
+    ]
     forms += [
         array.astype(">u2"),
         np.asfortranarray(array),
@@ -38,14 +43,20 @@ def test_every_container_gives_the_same_weights(method):
         frame.astype({0: "Int64", 1: "Float32"}),
     ]
     assert all(weights(method, x).equal(expected) for x in forms)
-    assert all(weights(method, WHOLE, y).equal(expected) for y in [Y[:, 0], pd.Series(Y[:, 0]), Y.tolist()])
+    assert all(
+        weights(method, WHOLE, y).equal(expected) for y in [Y[:, 0], pd.Series(Y[:, 0]), Y.tolist()]
+    )
     assert weights(method, DataLoader(TensorDataset(WHOLE, Y), batch_size=7), None).equal(expected)
 
 
 def test_a_loader_of_inputs_alone_and_boolean_columns():
     assert weights("anchored", DataLoader(X, batch_size=7), None).equal(weights("anchored", X))
     frame = pd.DataFrame(
-        {"a": X[:, 0], "b": (X[:, 1] > 0.5).numpy(), "c": pd.array((X[:, 2] > 0.5).numpy(), "boolean")}
+        {
+            "a": X[:, 0],
+            "b": (X[:, 1] > 0.5).numpy(),
+            "c": pd.array((X[:, 2] > 0.5).numpy(), "boolean"),
+        }
     )
     assert weights("anchored", frame).equal(weights("anchored", frame.to_numpy(float)))
 
@@ -65,9 +76,14 @@ def test_sequences_and_images_reach_the_model_in_their_own_shape(method):
 
 @pytest.mark.parametrize("method", OURS)
 def test_raw_units_give_the_same_preactivations_and_a_warning(method):
-    raw, model = X * torch.tensor([10, 1e3, 1e-3]) + torch.tensor([10, -5e3, 0]), mlp([3, 6, 1]).double()
+    raw, model = (
+        X * torch.tensor([10, 1e3, 1e-3]) + torch.tensor([10, -5e3, 0]),
+        mlp([3, 6, 1]).double(),
+    )
     assert "normalised" in str(initialize(model, method, x=raw, y=Y, generator=seeded(0)))
-    torch.testing.assert_close(model[0](raw), init(mlp([3, 6, 1]).double(), method, X, Y)[0](X), rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(
+        model[0](raw), init(mlp([3, 6, 1]).double(), method, X, Y)[0](X), rtol=1e-4, atol=1e-4
+    )
     assert "normalised" not in str(initialize(model, method, x=X, y=Y))
 
 
@@ -76,13 +92,21 @@ def test_raw_units_give_the_same_preactivations_and_a_warning(method):
 def test_awkward_rows_give_finite_weights(method):
     constant = torch.cat([X[:, :2], torch.full_like(Y, 0.1)], 1)
     one_hot = torch.eye(3)[torch.arange(40) % 3]
-    for x, y in [(constant, Y), (X[:4].repeat(10, 1), Y), (one_hot, Y), (X, torch.full_like(Y, 7)), (X[:2], Y[:2])]:
+    for x, y in [
+        (constant, Y),
+        (X[:4].repeat(10, 1), Y),
+        (one_hot, Y),
+        (X, torch.full_like(Y, 7)),
+        (X[:2], Y[:2]),
+    ]:
         assert flat(init(mlp([3, 9, 9, 1]), method, x, y)).isfinite().all()
 
 
 @pytest.mark.parametrize("method", OURS)
 def test_a_column_constant_up_to_rounding_gets_no_weight(method):
-    x = torch.cat([X[:, :2], torch.tensor([[0.3], [0.1 + 0.2]], dtype=torch.float64).repeat(20, 1)], 1)
+    x = torch.cat(
+        [X[:, :2], torch.tensor([[0.3], [0.1 + 0.2]], dtype=torch.float64).repeat(20, 1)], 1
+    )
     assert not init(mlp([3, 6, 1]), method, x, Y)[0].weight[:, 2].any()
 
 
@@ -127,9 +151,13 @@ def test_missing_data_is_refused(method):
 
 def test_a_long_array_is_sampled_throughout_and_checked_whole():
     x, model = np.linspace(0, 1, 1_000_000), mlp([1, 200, 1]).double()
-    assert "Sampled 10,000 of the 1,000,000" in str(initialize(model, "anchored", x=x, generator=seeded(0)))
+    assert "Sampled 10,000 of the 1,000,000" in str(
+        initialize(model, "anchored", x=x, generator=seeded(0))
+    )
     assert (-model[0].bias / model[0].weight[:, 0]).max() > 0.9
-    assert weights("anchored", pd.Series(x), None, inputs=1).equal(weights("anchored", x, None, inputs=1))
+    assert weights("anchored", pd.Series(x), None, inputs=1).equal(
+        weights("anchored", x, None, inputs=1)
+    )
     x[-1] = np.nan
     refused(model, "anchored", "NaN", x=x)
 
@@ -141,7 +169,9 @@ def test_an_endless_loader_is_read_only_so_far():
         def __iter__(self):
             return (torch.rand(3) for _ in served)
 
-    assert "first 10,000" in str(initialize(mlp([3, 6, 1]), "anchored", x=DataLoader(Endless(), batch_size=500)))
+    assert "first 10,000" in str(
+        initialize(mlp([3, 6, 1]), "anchored", x=DataLoader(Endless(), batch_size=500))
+    )
     assert next(served) == 10_000
 
 
@@ -157,8 +187,13 @@ def test_an_endless_loader_is_read_only_so_far():
     levels=st.sampled_from([1, 3, 1000]),
 )
 @pytest.mark.filterwarnings("ignore:.*pole")
-def test_weights_are_finite_or_the_model_is_unchanged(method, widths, activation, dtype, count, scale, offset, levels):
-    x, y = ((rows(count, n, seed=n)[0] * levels).round() / levels * scale + offset for n in (widths[0], widths[-1]))
+def test_weights_are_finite_or_the_model_is_unchanged(
+    method, widths, activation, dtype, count, scale, offset, levels
+):
+    x, y = (
+        (rows(count, n, seed=n)[0] * levels).round() / levels * scale + offset
+        for n in (widths[0], widths[-1])
+    )
     model = mlp(widths, activation).to(dtype)
     before, report = flat(model), None
     with contextlib.suppress(ValueError):

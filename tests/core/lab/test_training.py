@@ -6,9 +6,10 @@ from helpers import flat, init, needs_gpu, rows, stock_loop
 from torch import nn
 from torch._subclasses.fake_tensor import FakeTensorMode
 
+from companion.networks import mlp
 from mlpinit_core.lab import kernel, train
 from mlpinit_core.lab.descent import Recipe, descend
-from mlpinit_core.lab.networks import mlp, shape_of
+from mlpinit_core.lab.networks import shape_of
 
 SHAPES = [[1, 20, 1], [3, 7, 3], [40, 5, 2], [2, 6, 5, 4, 2], [3, 2]]
 
@@ -24,10 +25,21 @@ def data(widths, count=70, dtype=torch.float64):
 def assert_like_stock(models, x, y, device="cpu", tolerance=1e-6, steps=30, **options):
     twins, rates = copy.deepcopy(models), [0.01 / (n + 1) for n in range(len(models))]
     cosine = options.pop("cosine", False)
-    losses = train(models, x, y, steps=steps, lr=rates, device=device, schedule="cosine" if cosine else None, **options)
+    losses = train(
+        models,
+        x,
+        y,
+        steps=steps,
+        lr=rates,
+        device=device,
+        schedule="cosine" if cosine else None,
+        **options,
+    )
     for model, twin, rate, loss in zip(models, twins, rates, losses, strict=True):
         expected = stock_loop(twin, x, y, steps, lr=rate, cosine=cosine, **options)
-        torch.testing.assert_close((loss, flat(model)), (expected, flat(twin)), rtol=tolerance, atol=tolerance / 100)
+        torch.testing.assert_close(
+            (loss, flat(model)), (expected, flat(twin)), rtol=tolerance, atol=tolerance / 100
+        )
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
@@ -36,7 +48,13 @@ def assert_like_stock(models, x, y, device="cpu", tolerance=1e-6, steps=30, **op
 @pytest.mark.parametrize("optimizer", ["rmsprop", "adam"])
 @pytest.mark.parametrize("zero_grad", [True, False])
 def test_matches_a_stock_loop(device, widths, activation, optimizer, zero_grad):
-    assert_like_stock(networks(widths, 2, activation), *data(widths), device, optimizer=optimizer, zero_grad=zero_grad)
+    assert_like_stock(
+        networks(widths, 2, activation),
+        *data(widths),
+        device,
+        optimizer=optimizer,
+        zero_grad=zero_grad,
+    )
 
 
 @pytest.mark.parametrize("count", [1, 64, 513, 1100])
@@ -46,12 +64,16 @@ def test_any_number_of_rows(count):
 
 def test_fifty_layers_and_an_output_activation():
     assert_like_stock(
-        [init(mlp([2, *[8] * 50, 1]).append(nn.Tanh()).double(), "critical", gain=4.0)], *data([2, 1]), steps=5
+        [init(mlp([2, *[8] * 50, 1]).append(nn.Tanh()).double(), "critical", gain=4.0)],
+        *data([2, 1]),
+        steps=5,
     )
 
 
 def test_cosine_matches_pytorchs_schedulers():
-    assert_like_stock(networks([3, 7, 3], 2), *data([3, 3]), steps=80, optimizer="adam", cosine=True)
+    assert_like_stock(
+        networks([3, 7, 3], 2), *data([3, 3]), steps=80, optimizer="adam", cosine=True
+    )
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -69,9 +91,19 @@ def test_many_chunks_come_back_in_order():
 
 @pytest.mark.parametrize("widths", [[3, 7, 3], [3, 5, 5, 3]])
 def test_a_diverging_network_disturbs_no_other(widths):
-    (x, y), calm, mixed = data(widths, dtype=torch.float32), *(networks(widths, 3, "relu", torch.float32) for _ in "ab")
-    expected, losses = train(calm, x, y, steps=20), train(mixed, x, y, steps=20, lr=[0.01, 1e30, 0.01])
-    assert not losses[1, -1].isfinite() and losses[::2].equal(expected[::2]) and flat(mixed[2]).equal(flat(calm[2]))
+    (x, y), calm, mixed = (
+        data(widths, dtype=torch.float32),
+        *(networks(widths, 3, "relu", torch.float32) for _ in "ab"),
+    )
+    expected, losses = (
+        train(calm, x, y, steps=20),
+        train(mixed, x, y, steps=20, lr=[0.01, 1e30, 0.01]),
+    )
+    assert (
+        not losses[1, -1].isfinite()
+        and losses[::2].equal(expected[::2])
+        and flat(mixed[2]).equal(flat(calm[2]))
+    )
 
 
 def test_vectors_and_arrays_are_read_as_rows():
@@ -110,7 +142,10 @@ def test_bad_calls_fail_before_any_network_changes(second, changes, words):
     first, other = networks([3, 4, 1], 2)
     before = flat(first)
     with pytest.raises((ValueError, TypeError), match=words):
-        train([first, first if second == "same" else second or other], **{"x": X, "y": Y, "steps": 2} | changes)
+        train(
+            [first, first if second == "same" else second or other],
+            **{"x": X, "y": Y, "steps": 2} | changes,
+        )
     assert flat(first).equal(before)
 
 
@@ -118,12 +153,17 @@ def test_bad_calls_fail_before_any_network_changes(second, changes, words):
 @pytest.mark.parametrize("recipe", [Recipe(2), Recipe(2, "adam", "cosine", zero_grad=False)])
 def test_no_cpu_tensor_meets_a_gpu_one(widths, recipe, monkeypatch):
     # These two bindings reach for the real device, which a CPU build lacks. Their operators do not.
-    monkeypatch.setattr(torch.Tensor, "copy_", lambda self, source: torch.ops.aten.copy_(self, source))
-    monkeypatch.setattr(torch.Tensor, "contiguous", lambda self: self.clone(memory_format=torch.contiguous_format))
+    monkeypatch.setattr(
+        torch.Tensor, "copy_", lambda self, source: torch.ops.aten.copy_(self, source)
+    )
+    monkeypatch.setattr(
+        torch.Tensor, "contiguous", lambda self: self.clone(memory_format=torch.contiguous_format)
+    )
     shape, size = shape_of(mlp(widths)), len(flat(mlp(widths)))
     with FakeTensorMode():
         weights, x, y, rates = (
-            torch.empty(s, device="cuda") for s in [(4, size), (9, widths[0]), (9, widths[-1]), (4,)]
+            torch.empty(s, device="cuda")
+            for s in [(4, size), (9, widths[0]), (9, widths[-1]), (4,)]
         )
         losses = descend(shape, weights, x, y, rates, recipe)
         assert losses.is_cuda and losses.shape == (4, 2)

@@ -11,22 +11,27 @@ import torch
 from helpers import ROOT
 from test_training import data, networks
 
+from companion.run import source_digest
 from mlpinit_core.lab import train
 from mlpinit_core.lab.descent import Recipe
-from mlpinit_core.lab.publishing.run import source_digest
 from mlpinit_core.lab.training import Group, train_groups
 
 SCRIPT = """
 import sys, torch
 from mlpinit_core.lab import train
-from mlpinit_core.lab.networks import mlp
+from companion.networks import mlp
 models = [mlp([2, 9, 1]) for _ in range(24)]
 print(train(models, torch.rand(99, 2), torch.rand(99), int(sys.argv[1]), device="cpu").shape)
 """
 
 
 def losses(widths):
-    return train(networks(widths, 20, dtype=torch.float32), *data(widths, 300, torch.float32), steps=30, device="cpu")
+    return train(
+        networks(widths, 20, dtype=torch.float32),
+        *data(widths, 300, torch.float32),
+        steps=30,
+        device="cpu",
+    )
 
 
 @pytest.mark.parametrize("widths", [[3, 30, 2], [3, 30, 30, 2]])
@@ -38,7 +43,12 @@ def test_results_do_not_depend_on_the_workers(widths):
 
 def test_a_dask_cluster_gives_the_same_results():
     distributed = pytest.importorskip("distributed", reason="needs the extra 'cluster'")
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
     with distributed.Client(**options) as client, joblib.parallel_config(backend="dask"):
         spread = losses([3, 30, 2])
         assert all(client.run(lambda: "mlpinit_core.lab.training" in sys.modules).values())
@@ -58,7 +68,10 @@ def test_the_callers_threads_and_denormals_are_kept():
 def test_the_cache_is_keyed_on_the_inputs(tmp_path):
     def run(rate):
         result = train_groups(
-            [Group(networks([3, 4, 1], 2), *data([3, 1]), rate)], Recipe(5), torch.device("cpu"), tmp_path
+            [Group(networks([3, 4, 1], 2), *data([3, 1]), rate)],
+            Recipe(5),
+            torch.device("cpu"),
+            tmp_path,
         )
         return result[0], {path: path.stat().st_mtime_ns for path in tmp_path.rglob("output.pkl")}
 
@@ -77,8 +90,18 @@ def test_the_cache_is_keyed_on_the_source_but_not_on_the_plots(tmp_path):
 
 def script(tmp_path, steps, **options):
     (tmp_path / "plain.py").write_text(SCRIPT)
-    command, environment = [sys.executable, tmp_path / "plain.py", str(steps)], os.environ | {"PYTHONPATH": str(ROOT)}
-    return psutil.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+    command, environment = (
+        [sys.executable, tmp_path / "plain.py", str(steps)],
+        os.environ | {"PYTHONPATH": str(ROOT)},
+    )
+    return psutil.Popen(
+        command,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        **options,
+    )
 
 
 def test_a_script_needs_no_main_guard(tmp_path):
@@ -87,9 +110,14 @@ def test_a_script_needs_no_main_guard(tmp_path):
 
 @pytest.mark.skipif(joblib.cpu_count() < 2, reason="one core starts no workers")
 def test_ctrl_c_leaves_no_worker_behind(tmp_path):
-    process = script(tmp_path, 3_000_000, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    process = script(
+        tmp_path, 3_000_000, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
     deadline = time.monotonic() + 60
-    while sum(child.cpu_times().user > 2 for child in process.children()) < 2 and time.monotonic() < deadline:
+    while (
+        sum(child.cpu_times().user > 2 for child in process.children()) < 2
+        and time.monotonic() < deadline
+    ):
         time.sleep(0.2)
     children = process.children(recursive=True)
     process.send_signal(signal.SIGINT)

@@ -9,11 +9,16 @@ from mlpinit_core.theory import sigmoid_density, sigmoid_moments
 
 def reference(mean, std):
     with mpmath.workdps(45):
-        cuts = sorted({-20, -6, 0, 6, 20} | {float(np.clip((t - mean) / std, -20, 20)) for t in (-80, -8, 0, 8, 80)})
+        cuts = sorted(
+            {-20, -6, 0, 6, 20}
+            | {float(np.clip((t - mean) / std, -20, 20)) for t in (-80, -8, 0, 8, 80)}
+        )
         centre = mpmath.sigmoid(mean)
 
         def moment(n):
-            return mpmath.quad(lambda z: (mpmath.sigmoid(mean + std * z) - centre) ** n * mpmath.npdf(z), cuts)
+            return mpmath.quad(
+                lambda z: (mpmath.sigmoid(mean + std * z) - centre) ** n * mpmath.npdf(z), cuts
+            )
 
         first = moment(1)
         return float(centre + first), float(moment(2) - first**2)
@@ -41,7 +46,9 @@ def test_arguments_broadcast():
     assert means.shape == (2, 3) and variances[1, 2] == sigmoid_moments(1, 3)[1]
 
 
-@pytest.mark.parametrize(("mean", "std"), [(0, 0), (0, -1), (0, np.nan), (np.nan, 1), (0, np.inf), (0, [1, 0])])
+@pytest.mark.parametrize(
+    ("mean", "std"), [(0, 0), (0, -1), (0, np.nan), (np.nan, 1), (0, np.inf), (0, [1, 0])]
+)
 def test_bad_parameters_are_refused(mean, std):
     with pytest.raises(ValueError, match="must be"):
         sigmoid_moments(mean, std)

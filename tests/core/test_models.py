@@ -11,8 +11,8 @@ from torch import nn
 from torch.nn import functional as F
 from torch.nn.utils import parametrizations, prune
 
+from companion.networks import mlp, seeded
 from mlpinit_core import METHODS, initialize
-from mlpinit_core.lab.networks import mlp, seeded
 
 X, Y = rows(dtype=torch.float32)
 
@@ -25,7 +25,9 @@ def spread(t):
 @pytest.mark.parametrize("training", [True, False])
 def test_only_linear_parameters_change(method, training):
     body = nn.Sequential(nn.Linear(3, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Sigmoid())
-    model = nn.Sequential(body, nn.Linear(8, 8), nn.LayerNorm(8), nn.Sigmoid(), nn.Dropout(), nn.Linear(8, 1))
+    model = nn.Sequential(
+        body, nn.Linear(8, 8), nn.LayerNorm(8), nn.Sigmoid(), nn.Dropout(), nn.Linear(8, 1)
+    )
     before, parameters = copy.deepcopy(model.train(training).state_dict()), list(model.parameters())
     report = initialize(model, method, x=X, y=Y)
     assert [(layer.name, layer.activation) for layer in report.layers] == [
@@ -33,11 +35,18 @@ def test_only_linear_parameters_change(method, training):
         ("1", "sigmoid"),
         ("5", None),
     ]
-    changed = {name.rpartition(".")[0] for name, value in model.state_dict().items() if not value.equal(before[name])}
+    changed = {
+        name.rpartition(".")[0]
+        for name, value in model.state_dict().items()
+        if not value.equal(before[name])
+    }
     assert changed == {"0.0", "1", "5"} and set(report.skipped) == {"0.1", "2"}
-    assert all(module.training == training and not module._forward_pre_hooks for module in model.modules())
     assert all(
-        a is b and a.requires_grad and a.grad is None for a, b in zip(parameters, model.parameters(), strict=True)
+        module.training == training and not module._forward_pre_hooks for module in model.modules()
+    )
+    assert all(
+        a is b and a.requires_grad and a.grad is None
+        for a, b in zip(parameters, model.parameters(), strict=True)
     )
 
 
@@ -84,7 +93,9 @@ def test_an_unknown_activation_is_refused(method, function):
     refused(HeadFirst(function), method, "activation=|anchored", x=X, y=Y)
 
 
-@pytest.mark.parametrize("method", [name for name in SCALED if "relu" not in METHODS[name].activations])
+@pytest.mark.parametrize(
+    "method", [name for name in SCALED if "relu" not in METHODS[name].activations]
+)
 def test_rules_for_s_shaped_units_refuse_relu(method):
     refused(mlp([3, 8, 1], "relu"), method, "'0'.*activation=", x=X, y=Y)
 
@@ -97,17 +108,23 @@ def test_activation_overrides_what_is_found(given):
 
 def test_a_custom_module_without_x_needs_its_activation_named():
     refused(HeadFirst(), "hyperplane", "activation=")
-    assert [layer.name for layer in initialize(HeadFirst(), "hyperplane", activation="tanh").layers] == ["head", "body"]
+    assert [
+        layer.name for layer in initialize(HeadFirst(), "hyperplane", activation="tanh").layers
+    ] == ["head", "body"]
     assert len(initialize(HeadFirst(), "xavier").layers) == 2
 
 
 def test_a_bare_linear_is_hidden_when_an_activation_follows():
-    assert spread(init(nn.Linear(3, 8), "anchored", X, output_activation="sigmoid")(X)) == pytest.approx(1.45)
+    assert spread(
+        init(nn.Linear(3, 8), "anchored", X, output_activation="sigmoid")(X)
+    ) == pytest.approx(1.45)
 
 
 @pytest.mark.parametrize("method", ["anchored", "hyperplane"])
 def test_a_layer_after_batch_norm_has_its_spread_in_training(method):
-    model = nn.Sequential(nn.Linear(3, 50), nn.Sigmoid(), nn.BatchNorm1d(50), nn.Linear(50, 500), nn.Sigmoid())
+    model = nn.Sequential(
+        nn.Linear(3, 50), nn.Sigmoid(), nn.BatchNorm1d(50), nn.Linear(50, 500), nn.Sigmoid()
+    )
     init(model.eval(), method, X)
     assert spread(model.train()[:4](X)) == pytest.approx(1.45, rel=0.05)
 
@@ -118,11 +135,19 @@ def test_without_a_bias(method):
     if method in SCALED and method != "wessels_uniform":
         refused(model, method, "'0' has no bias", x=X, y=Y)
     else:
-        assert init(model, method, X, Y)[0].weight.equal(init(mlp([3, 8, 1]), method, X, Y)[0].weight)
+        assert init(model, method, X, Y)[0].weight.equal(
+            init(mlp([3, 8, 1]), method, X, Y)[0].weight
+        )
 
 
 def test_fitted_needs_the_output_bias_too():
-    refused(nn.Sequential(nn.Linear(3, 8), nn.Sigmoid(), nn.Linear(8, 1, bias=False)), "fitted", "bias", x=X, y=Y)
+    refused(
+        nn.Sequential(nn.Linear(3, 8), nn.Sigmoid(), nn.Linear(8, 1, bias=False)),
+        "fitted",
+        "bias",
+        x=X,
+        y=Y,
+    )
 
 
 class Mixed(nn.Module):
@@ -149,15 +174,23 @@ def test_other_modules_are_untouched_and_listed(method):
         "words": "Embedding, not a plain Linear",
         "conv": "Conv1d, not a plain Linear",
     }
-    assert all(value.equal(before[name]) for name, value in model.state_dict().items() if "rest" not in name)
+    assert all(
+        value.equal(before[name])
+        for name, value in model.state_dict().items()
+        if "rest" not in name
+    )
 
 
 def test_a_repeated_or_tied_layer_is_set_once():
     shared, tied = nn.Linear(3, 3), nn.Linear(3, 3)
     tied.weight = shared.weight
-    model = nn.Sequential(shared, nn.Sigmoid(), shared, nn.Sigmoid(), tied, nn.Sigmoid(), nn.Linear(3, 1))
+    model = nn.Sequential(
+        shared, nn.Sigmoid(), shared, nn.Sigmoid(), tied, nn.Sigmoid(), nn.Linear(3, 1)
+    )
     report = initialize(model, "anchored", x=X)
-    assert [layer.name for layer in report.layers] == ["0", "6"] and report.skipped == {"4": "tied to 0"}
+    assert [layer.name for layer in report.layers] == ["0", "6"] and report.skipped == {
+        "4": "tied to 0"
+    }
     assert spread(shared(X)) == pytest.approx(1.45)
 
 
@@ -189,7 +222,12 @@ def test_a_subclass_that_masks_its_weight_is_refused():
         def forward(self, x):
             return F.linear(x, self.weight.tril(), self.bias)
 
-    refused(nn.Sequential(Masked(3, 8), nn.Sigmoid(), nn.Linear(8, 1)), "anchored", "'0' transforms", x=X)
+    refused(
+        nn.Sequential(Masked(3, 8), nn.Sigmoid(), nn.Linear(8, 1)),
+        "anchored",
+        "'0' transforms",
+        x=X,
+    )
 
 
 @every_method
@@ -210,7 +248,9 @@ def test_models_without_usable_layers_are_refused(method):
 @every_method
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 def test_weights_are_computed_in_float64_and_cast_once(method, dtype):
-    exact, cast = (flat(init(mlp([3, 6, 6, 1]).to(kind), method, X, Y)) for kind in (torch.float64, dtype))
+    exact, cast = (
+        flat(init(mlp([3, 6, 6, 1]).to(kind), method, X, Y)) for kind in (torch.float64, dtype)
+    )
     assert cast.dtype == dtype and cast.equal(exact.to(dtype))
 
 
@@ -238,17 +278,25 @@ def test_an_interrupted_write_is_undone(monkeypatch):
 @pytest.mark.parametrize("method", ["anchored", "hyperplane", "critical", "he"])
 def test_a_transformer_has_every_layer_set_or_listed(method, norm_first):
     layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, norm_first=norm_first)
-    model = nn.Sequential(nn.Linear(8, 8), nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)).eval()
+    model = nn.Sequential(
+        nn.Linear(8, 8), nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)
+    ).eval()
     report = initialize(model, method, x=torch.randn(20, 5, 8, generator=seeded(0)))
     assert [layer.activation for layer in report.layers] == [None, "relu", None, "relu", None]
-    holders = {name for name, module in model.named_modules() if list(module.parameters(recurse=False))}
+    holders = {
+        name for name, module in model.named_modules() if list(module.parameters(recurse=False))
+    }
     assert {layer.name for layer in report.layers} | set(report.skipped) == holders
 
 
 @every_method
 def test_randomness(method):
     def weights(global_seed, **generator):
-        model = HeadFirst(lambda t: t.sigmoid() + torch.rand_like(t)) if method != "fitted" else HeadFirst()
+        model = (
+            HeadFirst(lambda t: t.sigmoid() + torch.rand_like(t))
+            if method != "fitted"
+            else HeadFirst()
+        )
         state = torch.manual_seed(global_seed).get_state()
         initialize(model, method, x=X, y=Y, **generator)
         assert torch.get_rng_state().equal(state) == bool(generator)

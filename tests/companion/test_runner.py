@@ -11,12 +11,12 @@ import pytest
 from helpers import ROOT
 from nbformat.v4 import new_code_cell, new_notebook
 
-from mlpinit_core.lab.publishing.claims import FAILS, HOLDS
-from mlpinit_core.lab.publishing.run import Run
+from companion.claims import FAILS, HOLDS
+from companion.run import Run
 
 DRAW = """
 import pandas as pd
-from mlpinit_core.lab.publishing import plots, run
+from companion import plots, run
 run = run.Run("01", PROFILE, DEVICE)
 print("a", flush=True); print("b")
 run.show("line", plots.panels(1)[0], pd.DataFrame({"x": [1]}))
@@ -38,7 +38,9 @@ def project(tmp_path):
 
 
 def write(project, *sources):
-    parameters = new_code_cell('PROFILE, DEVICE = "quick", "auto"', metadata={"tags": ["parameters"]})
+    parameters = new_code_cell(
+        'PROFILE, DEVICE = "quick", "auto"', metadata={"tags": ["parameters"]}
+    )
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
     nbformat.write(
         new_notebook(cells=[parameters, *map(new_code_cell, sources)], metadata=kernel),
@@ -47,7 +49,7 @@ def write(project, *sources):
 
 
 def launch(project, *arguments):
-    command = [sys.executable, "-m", "mlpinit_core.lab.publishing.runner", *arguments]
+    command = [sys.executable, "-m", "companion.runner", *arguments]
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
     return subprocess.Popen(
         command,
@@ -66,7 +68,9 @@ def finish(process):
 
 def published(project):
     return {
-        path.name: path.read_bytes() for folder in ("notebooks", "figures") for path in (project / folder).iterdir()
+        path.name: path.read_bytes()
+        for folder in ("notebooks", "figures")
+        for path in (project / folder).iterdir()
     }
 
 
@@ -75,8 +79,16 @@ def test_two_runs_are_identical_and_a_surprise_is_published_but_fails(project):
     code, complaints = finish(launch(project))
     first = published(project)
     assert code == 1 and "id: measured 'does not hold'" in complaints
-    assert set(first) == {"01_a.ipynb", "01_line.png", "01_line.csv", "01_claims.json", "01_run.json"}
-    assert b"injected" not in first["01_a.ipynb"] and str(project).encode() not in first["01_a.ipynb"]
+    assert set(first) == {
+        "01_a.ipynb",
+        "01_line.png",
+        "01_line.csv",
+        "01_claims.json",
+        "01_run.json",
+    }
+    assert (
+        b"injected" not in first["01_a.ipynb"] and str(project).encode() not in first["01_a.ipynb"]
+    )
     finish(launch(project))
     assert published(project) == first
 
@@ -85,17 +97,27 @@ def test_the_quick_profile_writes_only_under_build(project):
     write(project, DRAW, SURPRISE)
     before = published(project)
     assert finish(launch(project, "--profile", "quick"))[0] == 0 and published(project) == before
-    assert set(published(project / "build" / "quick")) == {"01_a.ipynb", "01_line.png", "01_line.csv"}
+    assert set(published(project / "build" / "quick")) == {
+        "01_a.ipynb",
+        "01_line.png",
+        "01_line.csv",
+    }
 
 
 @pytest.mark.parametrize(
-    ("cell", "words"), [("1 / 0", "ZeroDivisionError"), ("raise SystemExit(0)", "did not run to its end")]
+    ("cell", "words"),
+    [("1 / 0", "ZeroDivisionError"), ("raise SystemExit(0)", "did not run to its end")],
 )
 def test_a_failure_publishes_nothing(project, cell, words):
     write(project, DRAW, cell, "print('never')")
     before = published(project)
     code, complaints = finish(launch(project))
-    assert code == 1 and "01_a.ipynb stopped" in complaints and words in complaints and published(project) == before
+    assert (
+        code == 1
+        and "01_a.ipynb stopped" in complaints
+        and words in complaints
+        and published(project) == before
+    )
 
 
 def test_an_interrupt_publishes_nothing(project):
@@ -121,4 +143,6 @@ def test_a_misspelt_setting_is_a_clear_error(project, flag, value, words):
 
 def test_an_exact_claim_that_differs_fails_its_notebook():
     with pytest.raises(AssertionError, match="the text explains"):
-        Run("01", "quick", "cpu").claim("id", "s", "w", measured=("m", 1), verdict=FAILS, expected=HOLDS, kind="exact")
+        Run("01", "quick", "cpu").claim(
+            "id", "s", "w", measured=("m", 1), verdict=FAILS, expected=HOLDS, kind="exact"
+        )

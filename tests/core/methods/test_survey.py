@@ -9,7 +9,7 @@ from scipy import stats
 from sklearn.metrics import mutual_info_score
 from test_methods import follows, lengths, made, symmetric
 
-from mlpinit_core.lab.networks import mlp
+from companion.networks import mlp
 
 
 def centre(layer):
@@ -38,7 +38,9 @@ def test_halawa_shares_half_the_units_by_the_targets_deviation():
     layer = made([1, 81, 1], "halawa", x, y=y)[0]
     cell = (-layer.bias / layer.weight[:, 0] * 4).long()[:40]
     assert cell.bincount().tolist() == [0, 10, 0, 30]
-    assert lengths(layer) == pytest.approx([8 * 0.7 * units for units in [4 * 10] * 10 + [4 * 30] * 30 + [41] * 41])
+    assert lengths(layer) == pytest.approx(
+        [8 * 0.7 * units for units in [4 * 10] * 10 + [4 * 30] * 30 + [41] * 41]
+    )
 
 
 def test_halawa_visits_only_occupied_cells():
@@ -60,7 +62,9 @@ def test_drago_keeps_paralysis_rare(outputs, r):
     x, _ = rows(200, 20)
     model = made([20, 2000, outputs], "drago", x)
     bound = r * 2 * math.atanh(0.9) / math.sqrt(1 + x.square().mean(0).sum())
-    assert model[0].weight.abs().max() == pytest.approx(bound, rel=1e-3) and follows(model[0].bias, symmetric(bound))
+    assert model[0].weight.abs().max() == pytest.approx(bound, rel=1e-3) and follows(
+        model[0].bias, symmetric(bound)
+    )
     assert follows(model[2].weight, symmetric(1.3 / math.sqrt(601)))
     beyond = (model[0](x).abs() > 2 * math.atanh(0.9)).double().mean()
     assert beyond * (1 - 0.5**outputs) == pytest.approx(0.05, abs=0.02)
@@ -74,9 +78,13 @@ def test_wessels_uniform():
 @pytest.mark.parametrize("inputs", [1, 2, 4])
 def test_wessels_halves_its_distances_and_keeps_the_corners_active(inputs):
     model = made([inputs, 12, 2], "wessels")
-    corners = torch.cartesian_prod(*[torch.tensor([0.0, 1.0]).double()] * inputs).reshape(-1, inputs)
+    corners = torch.cartesian_prod(*[torch.tensor([0.0, 1.0]).double()] * inputs).reshape(
+        -1, inputs
+    )
     assert model[0](corners).abs().amax(0).numpy() == pytest.approx(4.36)
-    assert -centre(model[0]).numpy() / lengths(model[0]) == pytest.approx([2.0**-j for j in range(1, 13)])
+    assert -centre(model[0]).numpy() / lengths(model[0]) == pytest.approx(
+        [2.0**-j for j in range(1, 13)]
+    )
     assert (model[2].weight == 1).all() and not model[2].bias.any()
 
 
@@ -88,7 +96,9 @@ def test_wessels_angles_are_even():
 def test_sodhi_gives_each_unit_its_own_interval():
     model = made([30, 100, 20], "sodhi", lam=0.5)
     drawn = torch.cat([model[0].weight / 2, centre(model[0])[:, None]], 1) * 100 / 0.5
-    assert (drawn.floor() == torch.arange(100)[:, None]).all() and follows(drawn.frac(), stats.uniform())
+    assert (drawn.floor() == torch.arange(100)[:, None]).all() and follows(
+        drawn.frac(), stats.uniform()
+    )
     assert follows(model[2].weight, symmetric(0.5)) and not model[2].bias.any()
 
 
@@ -99,7 +109,9 @@ def test_qiao_against_scikit_learns_mutual_information():
     information = [sum(mutual_info_score(column, target) for target in b) for column in a]
     bound = 4.36 / (6 * max(information) / sum(information) - 1)
     model = made([2, 5000, 2], "qiao", x, y=y)
-    assert model[0].weight.abs().max() == pytest.approx(bound, rel=1e-3) and follows(model[0].bias, symmetric(bound))
+    assert model[0].weight.abs().max() == pytest.approx(bound, rel=1e-3) and follows(
+        model[0].bias, symmetric(bound)
+    )
     assert follows(model[2].weight, symmetric(1))
 
 
@@ -122,5 +134,7 @@ def test_qiao_against_scikit_learns_mutual_information():
     ],
 )
 def test_a_tanh_unit_is_half_a_logistic_one(method):
-    logistic, tanh = (init(mlp([3, 6, 1], name).double(), method, *rows())[0] for name in ("sigmoid", "tanh"))
+    logistic, tanh = (
+        init(mlp([3, 6, 1], name).double(), method, *rows())[0] for name in ("sigmoid", "tanh")
+    )
     torch.testing.assert_close((2 * tanh.weight, 2 * tanh.bias), (logistic.weight, logistic.bias))

@@ -5,11 +5,9 @@ import torch
 from helpers import init, refused, rows
 from torch import nn
 
+from companion.networks import mlp, seeded
+from companion.tasks import split_task
 from mlpinit_core import initialize
-from mlpinit_core.lab import peers
-from mlpinit_core.lab.networks import mlp, seeded
-from mlpinit_core.lab.tasks import split_task
-from mlpinit_core.lab.tuning import error
 from mlpinit_core.methods import refinement
 from mlpinit_core.methods.linearised import ByRows, ByWeights, Fit, Prior
 from mlpinit_core.methods.selection import _greedy, ridge
@@ -18,10 +16,18 @@ from mlpinit_core.methods.selection import _greedy, ridge
 @pytest.mark.parametrize("activation", ["sigmoid", "tanh"])
 @pytest.mark.parametrize("hidden", [[30], [12, 30]])
 def test_each_stage_lowers_the_held_out_error(activation, hidden):
-    (x, y), (new_x, new_y) = rows(400, 2, dtype=torch.float32), rows(200, 2, seed=1, dtype=torch.float32)
+    (x, y), (new_x, new_y) = (
+        rows(400, 2, dtype=torch.float32),
+        rows(200, 2, seed=1, dtype=torch.float32),
+    )
     y, new_y = (torch.cat([1000 + 50 * v, v**2], 1) for v in (y, new_y))
-    models = [init(mlp([2, *hidden, 2], activation), "fitted", x, y, refine=refine) for refine in (False, True)]
-    selected, refined = (((model(new_x) - new_y).square().mean(0) / new_y.var(0)).max() for model in models)
+    models = [
+        init(mlp([2, *hidden, 2], activation), "fitted", x, y, refine=refine)
+        for refine in (False, True)
+    ]
+    selected, refined = (
+        ((model(new_x) - new_y).square().mean(0) / new_y.var(0)).max() for model in models
+    )
     assert refined < 1e-4 and refined < selected / 5 and selected < 0.1
 
 
@@ -54,9 +60,15 @@ def test_both_forms_solve_the_linearised_problem_of_autograd(form):
     def network(w, v):
         return (torch.cat([torch.sigmoid(x @ w) - 0.5, fit.h[:, -1:]], 1) @ v).flatten()
 
-    jacobian = torch.cat([part.flatten(1) for part in torch.autograd.functional.jacobian(network, (w, fit.v))], 1)
-    variances = torch.cat([prior.inner.expand(3, 4).flatten(), torch.full([10], prior.outer, dtype=torch.float64)])
-    inverse = torch.linalg.solve(jacobian.T @ jacobian + torch.diag(prior.noise / variances), jacobian.T)
+    jacobian = torch.cat(
+        [part.flatten(1) for part in torch.autograd.functional.jacobian(network, (w, fit.v))], 1
+    )
+    variances = torch.cat(
+        [prior.inner.expand(3, 4).flatten(), torch.full([10], prior.outer, dtype=torch.float64)]
+    )
+    inverse = torch.linalg.solve(
+        jacobian.T @ jacobian + torch.diag(prior.noise / variances), jacobian.T
+    )
     determined = (inverse @ jacobian).diagonal()
     linear = form(x, fit, prior, 1)
     torch.testing.assert_close(linear.solve(y), (inverse @ y.flatten())[:12].view(3, 4))
@@ -96,7 +108,9 @@ def test_the_report_says_when_refinement_is_cut_short(monkeypatch):
         assert words in str(initialize(mlp([3, 10, 1]), "fitted", x=x, y=y))
 
 
-@pytest.mark.parametrize("labels", [torch.arange(60) % 3, torch.arange(60) % 2 == 0, (torch.arange(60) % 2).float()])
+@pytest.mark.parametrize(
+    "labels", [torch.arange(60) % 3, torch.arange(60) % 2 == 0, (torch.arange(60) % 2).float()]
+)
 def test_class_labels_are_refused(labels):
     for outputs in (1, 3):
         refused(mlp([3, 8, outputs]), "fitted", "anchored", x=rows()[0], y=labels)
@@ -135,13 +149,17 @@ class TimeFirst(nn.Sequential):
 
 def test_rows_that_the_model_reorders_are_refused():
     x, y = rows()
-    refused(TimeFirst(*mlp([3, 8, 1])), "fitted", "anchored", x=x.view(15, 4, 3), y=y.view(15, 4, 1))
+    refused(
+        TimeFirst(*mlp([3, 8, 1])), "fitted", "anchored", x=x.view(15, 4, 3), y=y.view(15, 4, 1)
+    )
 
 
 @pytest.mark.parametrize(("place", "between"), [(1, nn.LayerNorm(30)), (2, nn.BatchNorm1d(30))])
 def test_past_a_normalisation_only_the_head_is_fitted_and_the_report_says_so(place, between):
     (x, y), model = rows(), mlp([3, 30, 1]).insert(place, between).double()
-    assert "none other was fitted" in str(initialize(model, "fitted", x=x, y=y, generator=seeded(0)))
+    assert "none other was fitted" in str(
+        initialize(model, "fitted", x=x, y=y, generator=seeded(0))
+    )
     assert (model(x) - y).square().mean() < 0.1 * y.var()
 
 
@@ -153,22 +171,3 @@ def test_a_frozen_body_gets_a_least_squares_head():
     (x, y), model = rows(), init(mlp([3, 30, 1]).double(), "hyperplane")
     model[0].requires_grad_(False)
     assert (init(model, "fitted", x, y)(x) - y).square().mean() < 0.1 * y.var()
-
-
-def test_swim_is_the_packages_own_network():
-    from swimnetworks import Dense
-
-    split = split_task("Franke", 0)
-    x, y = (tensor.double().numpy() for tensor in split.train)
-    theirs = Dense(layer_width=40, activation="tanh", parameter_sampler="tanh", random_seed=3).fit(x, y).transform(x)
-    model = peers.begin([2, 40, 1], "swimnetworks", 3, split)
-    assert 2 * model[:2](split.train.x).detach().numpy() - 1 == pytest.approx(theirs, abs=1e-5)
-    assert error(model, split.test) < 0.02
-
-
-@pytest.mark.parametrize("finish", [peers.lbfgs, peers.levenberg_marquardt])
-def test_the_control_optimisers_recover_a_network(finish):
-    part = split_task("Franke", 0).train
-    part = part._replace(y=init(mlp([2, 2, 1]), "anchored", part.x)(part.x).detach())
-    finish(model := init(mlp([2, 8, 1]), "pytorch", seed=1), part)
-    assert error(model, part) < 1e-6 * part.y.var()

@@ -5,9 +5,9 @@ import torch
 from helpers import HeadFirst, init, rows
 from torch import nn
 
+from companion.networks import mlp
+from companion.plots import diagnosis_histograms
 from mlpinit_core import diagnose
-from mlpinit_core.lab.networks import mlp
-from mlpinit_core.lab.publishing.plots import diagnosis_histograms
 
 X, _ = rows(200)
 
@@ -28,11 +28,15 @@ def test_gradient_ratio_has_its_closed_form():
     model = nn.Sequential(nn.Linear(3, 1), nn.ReLU(inplace=True), *mlp([1, 1, 1], "relu")).double()
     for parameter, value in zip(model.parameters(), [1, 0, 0.25, 0, 2, 0], strict=True):
         nn.init.constant_(parameter, value)
-    assert [layer.gradient_ratio for layer in diagnose(model, X).layers] == pytest.approx([0.25, 1, 0.5])
+    assert [layer.gradient_ratio for layer in diagnose(model, X).layers] == pytest.approx(
+        [0.25, 1, 0.5]
+    )
 
 
 def test_the_preactivation_is_taken_past_a_normalisation_and_before_an_in_place_relu():
-    model = nn.Sequential(nn.Linear(3, 8), nn.BatchNorm1d(8), nn.ReLU(inplace=True), nn.Linear(8, 1))
+    model = nn.Sequential(
+        nn.Linear(3, 8), nn.BatchNorm1d(8), nn.ReLU(inplace=True), nn.Linear(8, 1)
+    )
     layer = diagnose(model, 100 * X).layers[0]
     assert (layer.mean, layer.std, layer.dead) == pytest.approx((0, 1, 0), abs=1e-4)
 
@@ -44,7 +48,11 @@ def test_nothing_changes():
     with torch.no_grad():
         assert diagnose(model, X) == diagnose(model, X)
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
-    assert model.training and torch.get_rng_state().equal(state) and all(p.grad is None for p in model.parameters())
+    assert (
+        model.training
+        and torch.get_rng_state().equal(state)
+        and all(p.grad is None for p in model.parameters())
+    )
 
 
 @pytest.mark.parametrize(
@@ -56,7 +64,9 @@ def test_nothing_changes():
         ([20], "sigmoid", "mindspore", X, "nearly constant", "anchored"),
     ],
 )
-def test_the_advice_names_the_fault_and_a_method_that_cures_it(hidden, activation, method, x, fault, cure):
+def test_the_advice_names_the_fault_and_a_method_that_cures_it(
+    hidden, activation, method, x, fault, cure
+):
     model = init(mlp([3, *hidden, 1], activation), method)
     found = diagnose(model, x)
     assert fault in found.advice and cure in found.advice and str(found).endswith(found.advice)
