@@ -20,7 +20,7 @@ help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
 
 reproduce: $(READY)  ## Run the notebooks [PROFILE=full|quick] [DEVICE=auto|cpu|cuda] [NB=05]
-	@"$(PYTHON)" -m mlpinit_core.lab.publishing.runner --profile "$(PROFILE)" --device "$(DEVICE)" --notebooks "$(NB)"
+	@"$(PYTHON)" -m companion.runner --profile "$(PROFILE)" --device "$(DEVICE)" --notebooks "$(NB)"
 
 test: $(READY)  ## Run pytest, then nbval on every notebook in the quick profile
 	"$(PYTHON)" -m pytest tests

@@ -6,9 +6,11 @@ from functools import partial
 import torch
 
 from mlpinit_core import METHODS, initialize
-from mlpinit_core.lab import peers
-from mlpinit_core.lab.networks import mlp, parameters, start
-from mlpinit_core.lab.tasks import split_task
+from companion import rivals
+from companion.networks import mlp
+from mlpinit_core.lab.networks import parameters
+from companion.networks import seeded_mlp
+from companion.tasks import split_task
 
 from .measuring import at_best_threads, resident, seconds, with_peak
 from .training import stock_loop
@@ -45,10 +47,10 @@ def fitted_cost(task: str) -> tuple[int, float, float, float, float]:
     widths = [part.x.shape[1], 100, 1]
     return (
         widths[0],
-        seconds(lambda: start(widths, "fitted", 0, x=part.x, y=part.y), 3),
+        seconds(lambda: seeded_mlp(widths, "fitted", 0, x=part.x, y=part.y), 3),
         at_best_threads(lambda: stock_loop(mlp(widths), *part, 2000, torch.optim.Adam)),
-        seconds(lambda: peers.levenberg_marquardt(start(widths, "pytorch", 0), part)),
-        seconds(lambda: peers.lbfgs(start(widths, "pytorch", 0), part)),
+        seconds(lambda: rivals.levenberg_marquardt(seeded_mlp(widths, "pytorch", 0), part)),
+        seconds(lambda: rivals.lbfgs(seeded_mlp(widths, "pytorch", 0), part)),
     )
 
 

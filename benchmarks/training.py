@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from mlpinit_core.lab import train
-from mlpinit_core.lab.networks import mlp
+from companion.networks import mlp
 
 from .measuring import at_best_threads, resident, seconds, with_peak
 

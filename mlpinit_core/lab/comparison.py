@@ -16,9 +16,9 @@ from ..methods import METHODS
 from ..names import choose
 from ..tables import Tabular
 from ..tracing import isolated, model_input, takes_indices
+from .devices import pick_device
+from .splits import Part, Split, split_rows
 from .stats import Estimate, geometric_mean, ratio
-from .tasks import Part, Split, split_rows
-from .training import pick_device
 from .tuning import RATES, Outcome, error, tune
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Comparison(Tabular):
 
     def plot(self) -> "Figure":
         """Each seed's test error, with the mean and its interval."""
-        from .publishing.plots import dots, panels
+        from .plotting import dots, panels
 
         figure, (axis,) = panels(1, width=6.5, height=1 + 0.4 * len(self.rows))
         dots(axis, {row.method + (" (refused)" if row.refused else ""): row.errors for row in self.rows})

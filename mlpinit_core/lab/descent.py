@@ -12,6 +12,15 @@ from . import backprop, kernel
 from .networks import Shape
 from .sweeps import progress
 
+# PyTorch's defaults, so that a stock loop takes the same steps.
+_RMSPROP_SQUARE_DECAY = 0.99
+_ADAM_SQUARE_DECAY = 0.999
+_ADAM_MEAN_DECAY = 0.9
+_ADAM_MEAN_GAIN = 0.1  # 1 − 0.9 would round to another float
+_EPSILON = 1e-8
+
+_STEPS_PER_WARM_UP_STEP = 20
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -25,35 +34,82 @@ class Recipe:
             raise ValueError(f"steps must be a whole number, 0 or more, not {self.steps!r}.")
         if not isinstance(self.zero_grad, bool):
             raise TypeError(f"zero_grad must be True or False, not {self.zero_grad!r}.")
-        choose(self.optimizer, ["rmsprop", "adam"], "optimizer")
+        choose(self.optimizer, _OPTIMIZERS, "optimizer")
         if self.schedule is not None:
             choose(self.schedule, ["cosine"], "schedule")
 
     def factor(self, step: int) -> float:
-        """What multiplies the rate at this step, counted from 0: a linear warm-up over 5%, then half a cosine."""
-        warm = max(1, self.steps // 20)
+        """What multiplies the rate at this step, from 0: a linear warm-up, then half a cosine."""
         if self.schedule is None:
             return 1
-        if step < warm:
-            return (step + 1) / warm
-        return (1 + math.cos(math.pi * (step - warm) / max(1, self.steps - warm))) / 2
+        warm_up = max(1, self.steps // _STEPS_PER_WARM_UP_STEP)
+        if step < warm_up:
+            return (step + 1) / warm_up
+        angle = math.pi * (step - warm_up) / max(1, self.steps - warm_up)
+        return (1 + math.cos(angle)) / 2
 
 
-def descend(shape: Shape, flat: Tensor, x: Tensor, y: Tensor, rates: Tensor, recipe: Recipe) -> Tensor:
-    """Train `flat`, ``[networks, parameters]``, in place, and return the losses. No step waits for the host."""
-    fresh, total, mean, square, scale = (torch.zeros_like(flat) for _ in range(5))
-    differentiate = (kernel if kernel.fits(shape, flat.device) else backprop).differentiator(shape, flat, fresh, x, y)
-    losses, rates = flat.new_empty(recipe.steps, len(flat)), rates.unsqueeze(1)
-    adam = recipe.optimizer == "adam"
-    decay = 0.999 if adam else 0.99
+class _RMSprop:
+    """Moves `flat` in place, in buffers made once."""
+
+    square_decay = _RMSPROP_SQUARE_DECAY
+
+    def __init__(self, flat: Tensor, rates: Tensor) -> None:
+        self.flat = flat
+        self.rates = rates.unsqueeze(1)
+        self.mean_square = torch.zeros_like(flat)
+        self.scratch = torch.zeros_like(flat)
+
+    def step(self, gradient: Tensor, factor: float) -> None:
+        self._move(gradient, self._running_rms(gradient), factor)
+
+    def _running_rms(self, gradient: Tensor) -> Tensor:
+        self.mean_square.mul_(self.square_decay)
+        self.mean_square.addcmul_(gradient, gradient, value=1 - self.square_decay)
+        return torch.sqrt(self.mean_square, out=self.scratch)
+
+    def _move(self, direction: Tensor, rms: Tensor, factor: float) -> None:
+        scaled = torch.div(direction, rms.add_(_EPSILON), out=self.scratch)
+        self.flat.addcmul_(scaled, self.rates, value=-factor)
+
+
+class _Adam(_RMSprop):
+    """RMSprop along a running mean of the gradient, with both means corrected for starting at 0."""
+
+    square_decay = _ADAM_SQUARE_DECAY
+
+    def __init__(self, flat: Tensor, rates: Tensor) -> None:
+        super().__init__(flat, rates)
+        self.mean = torch.zeros_like(flat)
+        self.steps_taken = 0
+
+    def step(self, gradient: Tensor, factor: float) -> None:
+        self.steps_taken += 1
+        mean_correction = 1 - _ADAM_MEAN_DECAY**self.steps_taken
+        square_correction = 1 - self.square_decay**self.steps_taken
+        self.mean.lerp_(gradient, _ADAM_MEAN_GAIN)
+        rms = self._running_rms(gradient).div_(math.sqrt(square_correction))
+        self._move(self.mean, rms, factor / mean_correction)
+
+
+_OPTIMIZERS = {"rmsprop": _RMSprop, "adam": _Adam}
+
+
+def descend(
+    shape: Shape, flat: Tensor, x: Tensor, y: Tensor, rates: Tensor, recipe: Recipe
+) -> Tensor:
+    """Train `flat`, ``[networks, parameters]``, in place, and return the losses.
+
+    No step reads a value back, so a GPU never waits for the host.
+    """
+    gradient = torch.zeros_like(flat)
+    piled_up = torch.zeros_like(flat)
+    engine = kernel if kernel.fits(shape, flat.device) else backprop
+    differentiate = engine.differentiator(shape, flat, gradient, x, y)
+    optimizer = _OPTIMIZERS[recipe.optimizer](flat, rates)
+    losses = flat.new_empty(recipe.steps, len(flat))
     for step in progress(range(recipe.steps), recipe.steps, "steps"):
         losses.select(0, step).copy_(differentiate())
-        gradient = fresh if recipe.zero_grad else total.add_(fresh)
-        square.mul_(decay).addcmul_(gradient, gradient, value=1 - decay)
-        torch.sqrt(square, out=scale)
-        size = recipe.factor(step)
-        if adam:
-            gradient, size = mean.lerp_(gradient, 0.1), size / (1 - 0.9 ** (step + 1))
-            scale.div_(math.sqrt(1 - decay ** (step + 1)))
-        flat.addcmul_(torch.div(gradient, scale.add_(1e-8), out=scale), rates, value=-size)
+        used = gradient if recipe.zero_grad else piled_up.add_(gradient)
+        optimizer.step(used, recipe.factor(step))
     return losses.T

@@ -1,4 +1,4 @@
-"""Means over seeds, with 95% Student-t intervals. A diverged run counts as an infinite error; it is never dropped."""
+"""Means over seeds, with Student-t intervals. A diverged run counts as an infinite error."""
 
 import math
 from dataclasses import dataclass
@@ -6,6 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
+
+LEVEL = 0.95
+# An error of exactly 0 has no logarithm.
+_LEAST_ERROR = 1e-300
+# The quotient of any two errors in this range is a finite float.
+_DIVISIBLE_RANGE = (1e-150, 1e150)
 
 
 @dataclass(frozen=True)
@@ -15,32 +21,42 @@ class Estimate:
     high: float
 
     def __str__(self) -> str:
-        value, low, high = (_short(number) for number in (self.value, self.low, self.high))
+        value = _three_digits(self.value)
+        low = _three_digits(self.low)
+        high = _three_digits(self.high)
         return value if low == high else f"{value} [{low}, {high}]"
 
 
-def mean(values: ArrayLike, level: float = 0.95, overlap: float = 0) -> Estimate:
-    """Seeds that split one table anew share its rows, so their scores are not independent.
+def mean(values: ArrayLike, level: float = LEVEL, overlap: float = 0) -> Estimate:
+    """The mean, inside its interval.
 
-    For them, `overlap` is the test rows over the training rows (Nadeau and Bengio, 2003).
+    Seeds that split one table anew share its rows, so their scores are not independent. For them,
+    `overlap` is the test rows over the training rows (Nadeau and Bengio, 2003).
     """
     values = np.asarray(values, dtype=float).ravel()
     if not np.isfinite(values).all():
-        return Estimate(math.inf if np.isposinf(values).any() else float(values.mean()), -math.inf, math.inf)
-    half = stdtrit(len(values) - 1, (1 + level) / 2) * values.std(ddof=1) * math.sqrt(1 / len(values) + overlap)
-    return Estimate(float(values.mean()), float(values.mean() - half), float(values.mean() + half))
+        unbounded = math.inf if np.isposinf(values).any() else float(values.mean())
+        return Estimate(unbounded, -math.inf, math.inf)
+    centre = values.mean()
+    quantile = stdtrit(len(values) - 1, (1 + level) / 2)
+    margin = quantile * values.std(ddof=1) * math.sqrt(1 / len(values) + overlap)
+    return Estimate(float(centre), float(centre - margin), float(centre + margin))
 
 
-def geometric_mean(errors: ArrayLike, level: float = 0.95, overlap: float = 0) -> Estimate:
+def geometric_mean(errors: ArrayLike, level: float = LEVEL, overlap: float = 0) -> Estimate:
     """Errors spread over decades, so they are averaged on the log scale."""
-    logs = mean(np.log(diverged_last(errors).clip(min=1e-300)), level, overlap)
+    logs = np.log(diverged_last(errors).clip(min=_LEAST_ERROR))
+    log_mean = mean(logs, level, overlap)
     with np.errstate(over="ignore"):
-        return Estimate(*map(float, np.exp([logs.value, logs.low, logs.high])))
+        return Estimate(*np.exp([log_mean.value, log_mean.low, log_mean.high]).tolist())
 
 
-def ratio(errors: ArrayLike, baseline: ArrayLike, level: float = 0.95, overlap: float = 0) -> Estimate:
+def ratio(
+    errors: ArrayLike, baseline: ArrayLike, level: float = LEVEL, overlap: float = 0
+) -> Estimate:
     """How many times the baseline's error, paired seed by seed."""
-    top, bottom = (diverged_last(values).clip(1e-150, 1e150) for values in (errors, baseline))
+    top = diverged_last(errors).clip(*_DIVISIBLE_RANGE)
+    bottom = diverged_last(baseline).clip(*_DIVISIBLE_RANGE)
     return geometric_mean(top / bottom, level, overlap)
 
 
@@ -50,6 +66,8 @@ def diverged_last(errors: ArrayLike) -> np.ndarray:
     return np.where(np.isnan(errors), np.inf, errors)
 
 
-def _short(number: float) -> str:
-    rounded = float(f"{number:.3g}")
-    return f"{rounded:,.0f}" if 1000 <= abs(rounded) < 1e7 else f"{number:.3g}"
+def _three_digits(number: float) -> str:
+    """Thousands and millions are written out, as 1,700 and not 1.7e+03."""
+    text = f"{number:.3g}"
+    rounded = float(text)
+    return f"{rounded:,.0f}" if 1000 <= abs(rounded) < 1e7 else text

@@ -13,35 +13,52 @@ from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 T = TypeVar("T")
+
+_EVERY_CORE = -1
+_SECONDS_BEFORE_BAR = 2
+# Inside one of a sweep's many jobs, nothing starts more workers or shows a second bar.
 _one_of_many = ContextVar("one_of_many", default=False)
 
 
 def progress(items: Iterable[T], total: int, unit: str) -> Iterable[T]:
-    """A bar that appears after two seconds, in a terminal or in Jupyter, unless TQDM_DISABLE is set."""
+    """A bar for slow loops, in a terminal or in Jupyter, unless TQDM_DISABLE is set."""
     if _one_of_many.get() or os.environ.get("TQDM_DISABLE") or total < 2:
         return items
-    return tqdm(items, total=total, unit=f" {unit}", delay=2, leave=False, disable=None)
+    return tqdm(
+        items, total=total, unit=f" {unit}", delay=_SECONDS_BEFORE_BAR, leave=False, disable=None
+    )
 
 
 def sweep(
-    function: Callable[..., T], jobs: Sequence[tuple], *, cache: Path | None = None, parallel: bool = True
+    function: Callable[..., T],
+    jobs: Sequence[tuple],
+    *,
+    cache: Path | None = None,
+    parallel: bool = True,
 ) -> list[T]:
     """`function(*job)` for each job, on every core or as `joblib.parallel_config` says.
 
     The cache is keyed on the arguments, so pass arrays: a tensor's hash differs from run to run.
     """
     many = len(jobs) > 1
-    _, configured = joblib.parallel.get_active_backend()
-    workers = (configured or -1) if parallel and many and not _one_of_many.get() else 1
-    call = joblib.Memory(cache, verbose=0).cache(function)
+    workers = _worker_count() if parallel and many else 1
+    cached = joblib.Memory(cache, verbose=0).cache(function)
     pool = joblib.Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None)
-    return list(progress(pool(joblib.delayed(_run)(call, job, many) for job in jobs), len(jobs), "jobs"))
+    results = pool(joblib.delayed(_run_job)(cached, job, many) for job in jobs)
+    return list(progress(results, len(jobs), "jobs"))
 
 
-def _run(function: Callable[..., T], job: tuple, many: bool) -> T:
+def _worker_count() -> int:
+    if _one_of_many.get():
+        return 1
+    _, configured = joblib.parallel.get_active_backend()
+    return configured or _EVERY_CORE
+
+
+def _run_job(function: Callable[..., T], job: tuple, many: bool) -> T:
     token = _one_of_many.set(many or _one_of_many.get())
     try:
-        with _one_thread():
+        with _one_thread(), _denormals_flushed():
             return function(*job)
     finally:
         _one_of_many.reset(token)
@@ -49,13 +66,24 @@ def _run(function: Callable[..., T], job: tuple, many: bool) -> T:
 
 @contextmanager
 def _one_thread() -> Iterator[None]:
-    """One thread fixes the order of every sum. Flushing keeps vanished gradients, which are denormal, from crawling."""
-    threads, flushing = torch.get_num_threads(), bool(torch.tensor(1e-30, dtype=torch.float32) * 1e-10 == 0)
+    """One thread fixes the order of every sum."""
+    threads = torch.get_num_threads()
     try:
         with threadpool_limits(1, "blas"):
             torch.set_num_threads(1)
-            torch.set_flush_denormal(True)
             yield
     finally:
         torch.set_num_threads(threads)
-        torch.set_flush_denormal(flushing)
+
+
+@contextmanager
+def _denormals_flushed() -> Iterator[None]:
+    """Vanished gradients are denormal, and arithmetic on those is several times slower."""
+    # PyTorch cannot be asked for this setting, so see what becomes of a denormal.
+    denormal = torch.tensor(1e-30, dtype=torch.float32) * 1e-10
+    were_flushed = bool(denormal == 0)
+    try:
+        torch.set_flush_denormal(True)
+        yield
+    finally:
+        torch.set_flush_denormal(were_flushed)

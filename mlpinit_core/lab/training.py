@@ -1,20 +1,25 @@
-"""`train`: check the networks, cut them into chunks, train the chunks side by side, and write the results back."""
+"""`train`: check the networks, cut them into chunks, train those side by side, and write back."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from .descent import Recipe, descend
-from .networks import Shape, parameters, shape_of
+from .devices import pick_device
+from .networks import Shape, has_repeats, load_flat, parameters, shape_of, to_flat
 from .sweeps import sweep
 
-# A chunk's size depends on the networks and rows alone, so results do not depend on the number of workers.
-_CPU_CHUNK, _CPU_BYTES, _GPU_BYTES = 8, 2**24, 2**32
+# A CPU chunk is small, so that it stays in cache and every core gets some. A GPU's is large.
+_CPU_CHUNK_NETWORKS = 8
+_CPU_CHUNK_BYTES = 2**24
+_GPU_CHUNK_BYTES = 2**32
+# The weights, two gradients, and the optimizer's three buffers.
+_COPIES_OF_PARAMETERS = 6
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,16 @@ class Group:
     x: Any
     y: Any
     lr: Any = 0.01
+
+
+class _Chunk(NamedTuple):
+    """One worker's networks. They are arrays, which the cache can hash."""
+
+    shape: Shape
+    flat: np.ndarray  # [networks, parameters]
+    x: np.ndarray
+    y: np.ndarray
+    rates: np.ndarray  # [networks]
 
 
 def train(
@@ -38,10 +53,11 @@ def train(
     zero_grad: bool = True,
     device: str | torch.device | None = None,
 ) -> Tensor:
-    """Train same-shaped Sequential MLPs in place, full batch, on mean squared error, as a stock loop would.
+    """Train same-shaped MLPs in place, full batch, on mean squared error, as a stock loop would.
 
     Args:
-        models: Linear layers with biases, each followed by at most one Sigmoid, Tanh or ReLU; float32 or float64.
+        models: Sequentials of Linear layers with biases, each followed by at most one Sigmoid,
+            Tanh or ReLU; float32 or float64.
         x: Inputs, ``[rows, inputs]`` or ``[rows]``, a tensor or array of the models' dtype.
         y: Targets, likewise.
         steps: How many steps to take.
@@ -52,88 +68,134 @@ def train(
         device: Where to compute; by default a GPU if there is one. The models stay where they are.
 
     Returns:
-        The loss before each step, ``[len(models), steps]``, on the CPU. A diverged network's are not finite.
+        The loss before each step, ``[len(models), steps]``, on the CPU. A diverged network's are
+        not finite.
+
+    Example:
+        >>> import torch
+        >>> from torch import nn
+        >>> from mlpinit_core.lab import train
+        >>> x = torch.linspace(-1, 1, 100)
+        >>> models = [nn.Sequential(nn.Linear(1, 20), nn.Tanh(), nn.Linear(20, 1)) for _ in "ab"]
+        >>> losses = train(models, x, x**2, steps=200, optimizer="adam", lr=[0.01, 0.03])
+        >>> losses.shape
+        torch.Size([2, 200])
+        >>> losses[:, -1] < losses[:, 0]
+        tensor([True, True])
     """
     recipe = Recipe(steps, optimizer, schedule, zero_grad)
-    return train_groups([Group(models, x, y, lr)], recipe, pick_device(device))[0]
-
-
-def pick_device(device: str | torch.device | None) -> torch.device:
-    if device is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    kind, _, index = str(device).partition(":")
-    if kind not in ("cpu", "cuda"):
-        raise ValueError(f"Unknown device {device!r}. The choices are: cpu, cuda.")
-    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
-        raise ValueError(f"The device {device!r} was asked for, but PyTorch finds no such GPU. Use 'cpu'.")
-    return torch.device(device)
+    (losses,) = train_groups([Group(models, x, y, lr)], recipe, pick_device(device))
+    return losses
 
 
 def train_groups(
     groups: Sequence[Group], recipe: Recipe, device: torch.device, cache: Path | None = None
 ) -> list[Tensor]:
-    """Train several groups in one sweep. No model changes until all are done."""
-    jobs = [job for group in groups for job in _chunks(group, recipe, device)]
+    """Train several groups in one sweep, and return each one's losses.
+
+    No model changes until all are done.
+    """
+    jobs = [(chunk, recipe, str(device)) for group in groups for chunk in _chunks(group, device)]
     results = sweep(_train_chunk, jobs, cache=cache, parallel=device.type == "cpu")
-    trained = (pair for flat, losses in results for pair in zip(flat, losses, strict=True))
-    return [torch.stack([_store(model, *next(trained)) for model in group.models]) for group in groups]
+    weights = (flat for chunk_weights, _ in results for flat in chunk_weights)
+    losses = (curve for _, chunk_losses in results for curve in chunk_losses)
+
+    by_group = []
+    for group in groups:
+        for model in group.models:
+            load_flat(model, torch.tensor(next(weights)))
+        by_group.append(torch.stack([torch.tensor(next(losses)) for _ in group.models]))
+    return by_group
 
 
-def _chunks(group: Group, recipe: Recipe, device: torch.device) -> list[tuple]:
-    shape, dtype = _common_shape(group.models)
-    x, y = _rows(group.x, "x", shape.widths[0], dtype), _rows(group.y, "y", shape.widths[-1], dtype)
+def _chunks(group: Group, device: torch.device) -> list[_Chunk]:
+    shape = _common_shape(group.models)
+    dtype = _common_dtype(group.models)
+    x = _read_rows(group.x, "x", shape.widths[0], dtype)
+    y = _read_rows(group.y, "y", shape.widths[-1], dtype)
     if len(x) != len(y):
         raise ValueError(f"x has {len(x)} rows but y has {len(y)}.")
-    count, rates = len(group.models), np.asarray(group.lr, dtype=x.dtype)
-    if rates.shape not in ((), (count,)) or not (np.isfinite(rates) & (rates >= 0)).all():
-        raise ValueError(f"lr must be one finite rate of 0 or more, or one for each of the {count} models.")
-    rates = np.broadcast_to(rates, count)
-    flat = np.stack([torch.cat([p.detach().flatten() for p in parameters(model)]).cpu() for model in group.models])
-    each = (len(x) * (sum(shape.widths) + max(shape.widths)) + 6 * flat.shape[1]) * x.itemsize
-    size = max(1, min(_CPU_CHUNK, _CPU_BYTES // each) if device.type == "cpu" else _GPU_BYTES // each)
-    return [(shape, flat[i : i + size], x, y, rates[i : i + size], recipe, str(device)) for i in range(0, count, size)]
+    rates = _read_rates(group.lr, len(group.models), x.dtype)
+    flat = np.stack([to_flat(model).cpu() for model in group.models])
+
+    size = _chunk_size(shape, flat, len(x), device)
+    parts = [slice(first, first + size) for first in range(0, len(flat), size)]
+    return [_Chunk(shape, flat[part], x, y, rates[part]) for part in parts]
 
 
-def _common_shape(models: Sequence[nn.Module]) -> tuple[Shape, torch.dtype]:
-    if not isinstance(models, Sequence | nn.ModuleList) or not all(isinstance(model, nn.Module) for model in models):
+def _chunk_size(shape: Shape, flat: np.ndarray, rows: int, device: torch.device) -> int:
+    """It does not depend on the number of workers, and so neither do the results."""
+    signals = rows * (sum(shape.widths) + max(shape.widths))
+    bytes_each = (signals + _COPIES_OF_PARAMETERS * flat.shape[1]) * flat.itemsize
+    if device.type == "cpu":
+        fitting = min(_CPU_CHUNK_NETWORKS, _CPU_CHUNK_BYTES // bytes_each)
+    else:
+        fitting = _GPU_CHUNK_BYTES // bytes_each
+    return max(1, fitting)
+
+
+def _train_chunk(chunk: _Chunk, recipe: Recipe, device: str) -> tuple[np.ndarray, np.ndarray]:
+    """The trained weights, and the losses."""
+    flat = torch.tensor(chunk.flat, device=device)
+    x = torch.tensor(chunk.x, device=device)
+    y = torch.tensor(chunk.y, device=device)
+    rates = torch.tensor(chunk.rates, device=device)
+    losses = descend(chunk.shape, flat, x, y, rates, recipe)
+    return flat.cpu().numpy(), losses.cpu().numpy()
+
+
+def _common_shape(models: Sequence[nn.Module]) -> Shape:
+    is_list = isinstance(models, Sequence | nn.ModuleList)
+    if not (is_list and all(isinstance(model, nn.Module) for model in models)):
         raise TypeError("models must be a list of modules. For one network, pass [model].")
     shapes = [shape_of(model) for model in models]
     if not shapes:
         raise ValueError("models is empty.")
     for index, shape in enumerate(shapes):
         if shape != shapes[0]:
-            raise ValueError(f"The models must have one shape, but model {index} has {shape} and model 0 {shapes[0]}.")
-    tensors = [tensor for model in models for tensor in parameters(model)]
-    if len(set(map(id, tensors))) < len(tensors):
+            raise ValueError(
+                f"The models must have one shape, but model {index} has {shape} "
+                f"and model 0 {shapes[0]}."
+            )
+    if has_repeats([tensor for model in models for tensor in parameters(model)]):
         raise ValueError("A model, or one of its layers, is in the list twice. Pass copies.")
-    dtypes = {tensor.dtype for tensor in tensors}
+    return shapes[0]
+
+
+def _common_dtype(models: Sequence[nn.Module]) -> torch.dtype:
+    dtypes = {tensor.dtype for model in models for tensor in parameters(model)}
     if dtypes not in ({torch.float32}, {torch.float64}):
-        raise TypeError(f"The models' dtype must be all float32 or all float64, not {sorted(map(str, dtypes))}.")
-    return shapes[0], dtypes.pop()
+        found = sorted(map(str, dtypes))
+        raise TypeError(f"The models' dtype must be all float32 or all float64, not {found}.")
+    return dtypes.pop()
 
 
-def _rows(values: Any, name: str, columns: int, dtype: torch.dtype) -> np.ndarray:
-    rows = values.detach().cpu() if isinstance(values, Tensor) else torch.from_numpy(np.array(values, order="C"))
+def _read_rows(values: Any, name: str, columns: int, dtype: torch.dtype) -> np.ndarray:
+    if isinstance(values, Tensor):
+        rows = values.detach().cpu()
+    else:
+        rows = torch.from_numpy(np.array(values, order="C"))
     if rows.dtype != dtype:
-        raise TypeError(f"{name} has dtype {rows.dtype} but the models have {dtype}. Convert one of them.")
-    rows = rows[:, None] if rows.ndim == 1 else rows
+        raise TypeError(
+            f"{name} has dtype {rows.dtype} but the models have {dtype}. Convert one of them."
+        )
+    if rows.ndim == 1:
+        rows = rows[:, None]
     if rows.shape[1:] != (columns,) or not len(rows):
-        raise ValueError(f"{name} must have shape (rows, {columns}) with at least one row, not {tuple(rows.shape)}.")
+        raise ValueError(
+            f"{name} must have shape (rows, {columns}) with at least one row, "
+            f"not {tuple(rows.shape)}."
+        )
     if not rows.isfinite().all():
         raise ValueError(f"There is a NaN or an infinity in {name}.")
     return rows.contiguous().numpy()
 
 
-def _train_chunk(
-    shape: Shape, flat: np.ndarray, x: np.ndarray, y: np.ndarray, rates: np.ndarray, recipe: Recipe, device: str
-) -> tuple[np.ndarray, np.ndarray]:
-    weights, inputs, targets, sizes = (torch.tensor(array, device=device) for array in (flat, x, y, rates))
-    losses = descend(shape, weights, inputs, targets, sizes, recipe)
-    return weights.cpu().numpy(), losses.cpu().numpy()
-
-
-def _store(model: nn.Module, flat: np.ndarray, losses: np.ndarray) -> Tensor:
-    tensors = parameters(model)
-    for tensor, values in zip(tensors, torch.tensor(flat).split([t.numel() for t in tensors]), strict=True):
-        tensor.detach().copy_(values.view_as(tensor))
-    return torch.tensor(losses)
+def _read_rates(lr: Any, count: int, dtype: np.dtype) -> np.ndarray:
+    rates = np.asarray(lr, dtype=dtype)
+    usable = np.isfinite(rates) & (rates >= 0)
+    if rates.shape not in ((), (count,)) or not usable.all():
+        raise ValueError(
+            f"lr must be one finite rate of 0 or more, or one for each of the {count} models."
+        )
+    return np.broadcast_to(rates, count)

@@ -11,9 +11,9 @@ from torch import nn
 from ..tracing import isolated
 from .descent import Recipe
 from .networks import shape_of
+from .splits import Part, Split
 from .stats import diverged_last
 from .sweeps import sweep
-from .tasks import Part, Split
 from .training import Group, train_groups
 
 #: Rate 0 stands for no training.

@@ -1,7 +1,9 @@
-"""The plots that notebooks share."""
+"""The plots that notebooks share. Most return the numbers that they drew, for the figure's CSV."""
 
-from .errors import band, dot_panels, dots, intervals, loss_curves
-from .layout import DASHES, INK, colour, legend, panels, style
+from mlpinit_core.lab.plotting import INK, colour, panels, style
+
+from .errors import band, dot_panels, intervals, loss_curves
+from .layout import DASHES, legend
 from .models import diagnosis_histograms, fit_curves, histograms, planes
 
 __all__ = [
@@ -11,7 +13,6 @@ __all__ = [
     "colour",
     "diagnosis_histograms",
     "dot_panels",
-    "dots",
     "fit_curves",
     "histograms",
     "intervals",

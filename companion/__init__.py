@@ -1,0 +1,1 @@
+"""What only the notebooks and benchmarks share. It lives in the clone, and is not in the wheel."""

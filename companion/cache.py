@@ -1,0 +1,72 @@
+"""Where trained networks are kept: in a folder named for all that could change them."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+
+import mlpinit_core
+
+from .paths import BUILD
+
+PACKAGES = (Path(mlpinit_core.__file__).parent, Path(__file__).parent)
+#: Their versions shape a result: they compute it, or supply a rival or a task's rows.
+DEPENDENCIES = (
+    "torch",
+    "numpy",
+    "scipy",
+    "numba",
+    "llvmlite",
+    "lsuv",
+    "swimnetworks",
+    "scikit-learn",
+    "statsmodels",
+    "pandas",
+    "matplotlib",  # it ships the Jacksboro elevations
+)
+#: These files and folders only show results, so editing one retrains nothing.
+PRESENTATION = (
+    "companion/claims.py",
+    "companion/plots",
+    "companion/publishing.py",
+    "companion/run.py",
+    "companion/runner.py",
+    "companion/summary.py",
+    "mlpinit_core/lab/plotting.py",
+)
+KEY_LENGTH = 16
+
+
+def cache_folder() -> Path | None:
+    """Under build/cache, or under MLPINIT_CACHE if that is set. None if it is set but empty."""
+    parent = os.environ.get("MLPINIT_CACHE", BUILD / "cache")
+    return Path(parent).resolve() / cache_key() if parent else None
+
+
+def cache_key(packages: Sequence[Path] = PACKAGES) -> str:
+    """Changes with any source that computes a result, and with any dependency's version."""
+    digest = hashlib.sha256()
+    for name in DEPENDENCIES:
+        digest.update(f"{name} {_version(name)}\n".encode())
+    for package in packages:
+        for source in _computing_sources(package):
+            digest.update(source.read_bytes())
+    return digest.hexdigest()[:KEY_LENGTH]
+
+
+def _version(name: str) -> str:
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return "absent"  # most notebooks run without the rivals
+
+
+def _computing_sources(package: Path) -> list[Path]:
+    left_out = [package.parent / name for name in PRESENTATION]
+    return [
+        source
+        for source in sorted(package.rglob("*.py"))
+        if not any(source.is_relative_to(place) for place in left_out)
+        and ".ipynb_checkpoints" not in source.parts
+    ]

@@ -1,0 +1,76 @@
+"""Plain MLPs, built from a seed."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mlpinit_core import initialize
+from mlpinit_core.activations import ACTIVATIONS
+from mlpinit_core.lab.splits import Part
+
+#: Builds a network from its widths, a seed and the training rows.
+Builder = Callable[[Sequence[int], int, Part], nn.Module]
+
+
+def seeded(seed: int) -> torch.Generator:
+    return torch.Generator().manual_seed(seed)
+
+
+def mlp(widths: Sequence[int], activation: str = "sigmoid") -> nn.Sequential:
+    """Linear layers of these widths, with the activation between them."""
+    make_activation = ACTIVATIONS[activation].module
+    if make_activation is None:
+        raise ValueError(f"The activation {activation!r} has no module.")
+    layers: list[nn.Module] = []
+    for fan_in, fan_out in pairwise(widths):
+        layers += [nn.Linear(fan_in, fan_out), make_activation()]
+    return nn.Sequential(*layers[:-1])
+
+
+def seeded_mlp(widths: Sequence[int], method: str, seed: int, **arguments: Any) -> nn.Sequential:
+    """A sigmoid MLP, initialized by `method` from this seed."""
+    model = mlp(widths)
+    initialize(model, method, generator=seeded(seed), **arguments)
+    return model
+
+
+def seeded_mlp_for_rows(method: str, widths: Sequence[int], seed: int, rows: Part) -> nn.Sequential:
+    """`seeded_mlp`, shown these rows. With its method fixed, it is a `Builder`."""
+    # `paper_data` warns near its pole, which the notebooks discuss.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return seeded_mlp(widths, method, seed, x=rows.x, y=rows.y)
+
+
+def paper_with_length(length: float) -> Builder:
+    """`paper`'s hyperplanes and output layer, with hidden weights of this length."""
+
+    def build(widths: Sequence[int], seed: int, rows: Part) -> nn.Module:
+        model = seeded_mlp(widths, "paper", seed)
+        weight, bias = first_layer(model)
+        factor = length / weight[0].norm()
+        weight *= factor
+        bias *= factor
+        return model
+
+    return build
+
+
+def first_layer(model: nn.Module) -> tuple[Tensor, Tensor]:
+    """Its weight and bias, detached: changing them in place changes the model."""
+    layer = next(module for module in model.modules() if isinstance(module, nn.Linear))
+    return layer.weight.detach(), layer.bias.detach()
+
+
+def float64_parameters(model: nn.Module) -> list[Tensor]:
+    return [tensor.detach().double() for tensor in model.parameters()]
+
+
+def load_parameters(model: nn.Sequential, *values: Tensor) -> nn.Sequential:
+    """Overwrite each layer's weight and bias, in order."""
+    for tensor, value in zip(model.parameters(), values, strict=True):
+        tensor.detach().copy_(value)
+    return model

@@ -1,0 +1,9 @@
+"""The clone's folders, found from this file's place, so that a notebook may run anywhere."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+NOTEBOOKS = ROOT / "notebooks"
+FIGURES = ROOT / "figures"
+BUILD = ROOT / "build"
+README = ROOT / "README.md"

@@ -1,0 +1,80 @@
+"""Make an executed notebook the same from run to run, and put it in place with its figures."""
+
+import shutil
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from nbformat import NotebookNode
+
+
+def number_of(notebook: Path) -> str:
+    return notebook.name.partition("_")[0]
+
+
+def tidy(notebook: NotebookNode) -> NotebookNode:
+    """Remove whatever differs between two runs."""
+    # papermill's cell would override the parameters of every later run.
+    notebook.cells = [cell for cell in notebook.cells if "injected-parameters" not in _tags(cell)]
+    code = [cell for cell in notebook.cells if cell.cell_type == "code" and cell.source.strip()]
+    if any(cell.execution_count is None for cell in code):
+        raise RuntimeError("It did not run to its end.")
+
+    for cell in notebook.cells:
+        cell.metadata = {"tags": _tags(cell)} if _tags(cell) else {}
+    for count, cell in enumerate(code, 1):
+        _renumber(cell, count)
+        cell.outputs = _with_streams_joined(cell.outputs)
+    notebook.metadata.pop("widgets", None)
+    record = notebook.metadata.papermill
+    notebook.metadata.papermill = {"parameters": record["parameters"], "version": record["version"]}
+    return notebook
+
+
+def publish(staged: Path, destination: Path) -> None:
+    """Replace a notebook by the staged one, and its figures by the files beside that."""
+    figures = destination / "figures"
+    notebooks = destination / "notebooks"
+    with _uninterrupted():
+        figures.mkdir(parents=True, exist_ok=True)
+        notebooks.mkdir(exist_ok=True)
+        for old in figures.glob(f"{number_of(staged)}_*"):
+            old.unlink()
+        for path in staged.parent.iterdir():
+            folder = notebooks if path == staged else figures
+            shutil.move(path, folder / path.name)
+
+
+def _tags(cell: NotebookNode) -> list[str]:
+    return cell.metadata.get("tags", [])
+
+
+def _renumber(cell: NotebookNode, count: int) -> None:
+    cell.execution_count = count
+    for output in cell.outputs:
+        if "execution_count" in output:
+            output.execution_count = count
+
+
+def _with_streams_joined(outputs: list[NotebookNode]) -> list[NotebookNode]:
+    """Where a kernel cuts printed text into pieces depends on timing."""
+    joined: list[NotebookNode] = []
+    for output in outputs:
+        if joined and output.output_type == "stream" and joined[-1].get("name") == output.name:
+            joined[-1].text += output.text
+        else:
+            joined.append(output)
+    return joined
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C must not part a notebook from its figures."""
+    stops = (signal.SIGINT, signal.SIGTERM)
+    handlers = {stop: signal.signal(stop, signal.SIG_IGN) for stop in stops}
+    try:
+        yield
+    finally:
+        for stop, handler in handlers.items():
+            signal.signal(stop, handler)

@@ -1,0 +1,6 @@
+"""Starts and optimisers from outside `METHODS`, for notebooks 08 and 09 to compare against."""
+
+from .optimisers import lbfgs, least_squares, levenberg_marquardt, refinement
+from .starts import seeded_contestant
+
+__all__ = ["lbfgs", "least_squares", "levenberg_marquardt", "refinement", "seeded_contestant"]

@@ -1,0 +1,111 @@
+"""`make reproduce`: run each notebook aside, and publish it only once it has run to its end."""
+
+import argparse
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import nbformat
+import papermill
+from traitlets.config import Config
+
+from mlpinit_core.names import choose
+
+from . import claims, summary
+from .paths import BUILD, FIGURES, NOTEBOOKS, README, ROOT
+from .publishing import number_of, publish, tidy
+from .settings import is_full, read_device
+
+_OVERVIEW = "00"
+# Without this, every kernel warns that it talks in plain text.
+_KERNEL = Config({"KernelManager": {"transport_encryption": "auto"}})
+
+
+def main() -> None:
+    arguments = _read_arguments()
+    try:
+        full = is_full(arguments.profile)
+        read_device(arguments.device)
+        sources = select(arguments.notebooks)
+    except ValueError as error:
+        sys.exit(str(error))
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a kill cleans up as Ctrl-C does
+    destination = ROOT if full else BUILD / "quick"
+    parameters = {"PROFILE": arguments.profile, "DEVICE": arguments.device}
+    for source in sources:
+        began = time.monotonic()
+        try:
+            reproduce(source, destination, parameters)
+        except (Exception, KeyboardInterrupt) as error:
+            cause = f"{type(error).__name__}: {error}"
+            sys.exit(f"{source.name} stopped, and is left as it was. {cause}")
+        print(f"{source.name}: {time.monotonic() - began:.0f} s", flush=True)
+
+    if full:
+        published = claims.load(FIGURES)
+        _update_readme(published)
+        _report_verdicts(published, sources)
+    else:
+        print("The quick run is in build/quick. It publishes no verdicts.")
+
+
+def select(wanted: str) -> list[Path]:
+    """The notebooks with these numbers, or all. The overview reads the others, so it comes last."""
+    found = {number_of(path): path for path in sorted(NOTEBOOKS.glob("[0-9][0-9]_*.ipynb"))}
+    numbers = {choose(number, found, "NB") for number in wanted.replace(",", " ").split()}
+    ordered = sorted(numbers or found, key=lambda number: (number == _OVERVIEW, number))
+    return [found[number] for number in ordered]
+
+
+def reproduce(source: Path, destination: Path, parameters: dict[str, str]) -> None:
+    BUILD.mkdir(exist_ok=True)
+    with TemporaryDirectory(dir=BUILD) as folder:
+        os.environ.update(MLPINIT_STAGE=folder, TQDM_DISABLE="1")  # the kernel inherits these
+        bar = {"desc": source.stem, "leave": False} if sys.stderr.isatty() else False
+        notebook = papermill.execute_notebook(
+            source, None, parameters, cwd=source.parent, progress_bar=bar, config=_KERNEL
+        )
+        staged = Path(folder) / source.name
+        nbformat.write(tidy(notebook), staged)
+        publish(staged, destination)
+
+
+def _read_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--profile", default="full")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--notebooks", default="", help="such as '05' or '05 06'; all by default")
+    return parser.parse_args()
+
+
+def _update_readme(published: claims.Published) -> None:
+    try:
+        summary.update_readme(README, published)
+    except KeyError as missing:
+        print(
+            f"README.md is left as it was: the claim {missing} is not in figures/. "
+            "Run every notebook."
+        )
+
+
+def _report_verdicts(published: claims.Published, sources: list[Path]) -> None:
+    """Print these notebooks' verdicts, and fail if one is not what its notebook explains."""
+    judged = [claim for source in sources for claim in published.get(number_of(source), [])]
+    for claim in judged:
+        print(f"{claim.statement}: {claim.verdict}")
+    surprises = [
+        f"{claim.id}: measured '{claim.verdict}', explained '{claim.expected}'"
+        for claim in judged
+        if claim.surprising
+    ]
+    if surprises:
+        heading = "These verdicts differ from the ones that the notebooks explain:"
+        sys.exit("\n".join([heading, *surprises]))
+
+
+if __name__ == "__main__":
+    main()

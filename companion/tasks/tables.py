@@ -1,0 +1,57 @@
+"""Measured data that ship with Python packages. Each package is imported only when asked for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import ndarray
+from numpy.random import Generator
+
+
+def diabetes(rng: Generator, rows: int) -> tuple[ndarray, ndarray]:
+    from sklearn.datasets import load_diabetes
+
+    x, y = load_diabetes(return_X_y=True, scaled=False)
+    return _distinct_sample(x, y, rng, rows)
+
+
+def jacksboro(rng: Generator, rows: int) -> tuple[ndarray, ndarray]:
+    """The height of the land, from its place on a map."""
+    from matplotlib.cbook import get_sample_data
+
+    elevation = get_sample_data("jacksboro_fault_dem.npz")["elevation"]  # type: ignore[index]
+    places = np.indices(elevation.shape).reshape(2, -1).T
+    return _distinct_sample(places, elevation.ravel(), rng, rows)
+
+
+def star98(rng: Generator, rows: int) -> tuple[ndarray, ndarray]:
+    """The share of each school district's pupils above the national median."""
+    from statsmodels import datasets
+
+    data = datasets.star98.load_pandas()
+    share_above = data.endog["NABOVE"] / data.endog.sum(axis=1)
+    return _distinct_sample(data.exog, share_above, rng, rows)
+
+
+@dataclass(frozen=True)
+class Statsmodels:
+    """One column of a statsmodels table, from its other numeric columns."""
+
+    name: str
+    target: str
+    without: tuple[str, ...] = ()
+
+    def __call__(self, rng: Generator, rows: int) -> tuple[ndarray, ndarray]:
+        from statsmodels import datasets
+
+        table = getattr(datasets, self.name).load_pandas().data
+        table = table.select_dtypes("number").drop(columns=list(self.without)).dropna()
+        x = table.drop(columns=self.target).to_numpy()
+        y = table[self.target].to_numpy()
+        return _distinct_sample(x, y, rng, rows)
+
+
+def _distinct_sample(x: ndarray, y: ndarray, rng: Generator, rows: int) -> tuple[ndarray, ndarray]:
+    """A duplicate row could fall on both sides of a split."""
+    distinct = np.unique(np.c_[x, y].astype(float), axis=0)
+    sample = rng.permutation(distinct)[:rows]
+    return sample[:, :-1], sample[:, -1]

@@ -1,0 +1,116 @@
+"""Errors over seeds as dots and intervals. A method has one colour and one marker throughout."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogFormatterSciNotation, LogLocator, MaxNLocator, NullFormatter
+from numpy.typing import ArrayLike
+
+from .stats import diverged_last, geometric_mean
+
+INK = "#555555"
+# From the colour-blind-safe palettes of Okabe and Ito, and of Paul Tol.
+# The markers repeat what the colours say.
+_STYLES = {
+    "pytorch": ("#000000", "o"),
+    "paper": ("#E69F00", "s"),
+    "paper_data": ("#D55E00", "D"),
+    "hyperplane": ("#56B4E9", "^"),
+    "anchored": ("#0072B2", "v"),
+    "critical": ("#009E73", "P"),
+    "fitted": ("#CC79A7", "X"),
+    "xavier": ("#999933", "<"),
+    "kumar": ("#882255", ">"),
+    "yilmaz_poli": ("#332288", "p"),
+    "lsuv": ("#999999", "h"),
+}
+
+
+class Summary(NamedTuple):
+    """A geometric mean over seeds with its interval, and how many of the seeds diverged."""
+
+    label: Any
+    value: float
+    low: float
+    high: float
+    diverged: int
+
+
+def summarise(label: Any, errors: ArrayLike) -> Summary:
+    mean = geometric_mean(errors)
+    diverged = int(np.isinf(diverged_last(errors)).sum())
+    return Summary(label, mean.value, mean.low, mean.high, diverged)
+
+
+def style(label: str) -> dict[str, Any]:
+    """By the label's first word. Methods that are only ever named on an axis are grey."""
+    shade, marker = _STYLES.get(label.split()[0], (INK, "o"))
+    return {"color": shade, "marker": marker, "markersize": 5}
+
+
+def colour(label: str) -> str:
+    return style(label)["color"]
+
+
+def panels(
+    columns: int, rows: int = 1, *, width: float = 10, height: float = 3.2, **shared: Any
+) -> tuple[Figure, list[Axes]]:
+    """A figure and its axes, row by row; `height` is each row's."""
+    figure = Figure(figsize=(width, height * rows), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    for axis in axes:
+        axis.spines[["top", "right"]].set_visible(False)
+        axis.tick_params(labelsize=9)
+    return figure, axes
+
+
+def dots(axis: Axes, errors: Mapping[str, ArrayLike]) -> list[Summary]:
+    """A row for each label: every seed as a tick, under the geometric mean and its interval."""
+    for place, (label, values) in enumerate(errors.items()):
+        heights = np.full(np.size(values), place)
+        axis.plot(values, heights, "|", color=colour(label), alpha=0.45, markersize=9)
+    summaries = [summarise(label, values) for label, values in errors.items() if np.size(values)]
+    intervals(axis, summaries, list(errors))
+    return summaries
+
+
+def intervals(axis: Axes, summaries: Sequence[Summary], labels: list[str]) -> None:
+    """A row for each label. One that has no summary stays empty."""
+    rows = [(labels.index(summary.label), summary) for summary in summaries]
+    for place, summary in rows:
+        axis.plot(summary.value, place, **style(summary.label))
+        if summary.diverged:
+            text = f"{summary.diverged} diverged"
+            axis.text(1, place, text, transform=axis.get_yaxis_transform(), ha="right")
+    axis.set(xscale="log", ylim=(len(labels) - 0.4, -0.6), xmargin=0.1)
+    axis.autoscale_view(scaley=False)
+
+    # The means and the seeds have set the range, so a wide interval runs off the axis.
+    for place, summary in rows:
+        ends = [summary.low, summary.high]
+        axis.add_artist(Line2D(ends, [place, place], color=colour(summary.label)))
+    axis.set_yticks(range(len(labels)), labels)
+    axis.grid(axis="x", alpha=0.3)
+    _space_ticks(axis)
+
+
+def _space_ticks(axis: Axes) -> None:
+    """A narrow log axis would get crowded minor labels, or only one label."""
+    low, high = axis.get_xlim()
+    span = high / low
+    axis.xaxis.set_minor_formatter(NullFormatter())
+    if span > 100:
+        axis.xaxis.set_major_locator(LogLocator(numticks=5 if span < 1e8 else 4))
+        axis.xaxis.set_major_formatter(LogFormatterSciNotation())
+        return
+    if span > 15:
+        axis.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    elif span > 5:
+        axis.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    else:
+        axis.xaxis.set_major_locator(MaxNLocator(3))
+    axis.xaxis.set_major_formatter("{x:,.7g}")
