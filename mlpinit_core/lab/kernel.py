@@ -21,6 +21,8 @@ from .networks import Shape
 
 # Sums may be reordered, but NaN keeps its meaning, so that divergence shows.
 _OPTIONS: Any = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy"}
+# A stage that is compiled apart orders its sums one way when fresh, and another from numba's cache.
+_inlined = numba.njit(inline="always", **_OPTIONS)
 
 # Compiled code tells activations apart by their place here.
 _COMPILED = ("sigmoid", "tanh", "relu")
@@ -111,7 +113,7 @@ def _backpropagate(
         losses[network] = twice_loss / real(2)
 
 
-@numba.njit(**_OPTIONS)
+@_inlined
 def _unpack(flat: Any, widths: tuple[int, int, int]) -> tuple[Any, Any, Any, Any]:
     """Views of the hidden weights w and biases b, and of the output weights v and biases d."""
     I, J, K = widths
@@ -123,7 +125,7 @@ def _unpack(flat: Any, widths: tuple[int, int, int]) -> tuple[Any, Any, Any, Any
     return w, flat[b_start:v_start], v, flat[d_start:]
 
 
-@numba.njit(**_OPTIONS)
+@_inlined
 def _forward(kind: int, w: Any, b: Any, v: Any, d: Any, x: Any, hidden: Any, output: Any) -> None:
     J, rows = hidden.shape
     zero = x.dtype.type(0)
@@ -157,7 +159,7 @@ def _forward(kind: int, w: Any, b: Any, v: Any, d: Any, x: Any, hidden: Any, out
                 output[k, r] += weight * hidden[j, r]
 
 
-@numba.njit(**_OPTIONS)
+@_inlined
 def _score(error: Any, y: Any, row_weights: Any, d_gradient: Any, twice_loss: Any) -> Any:
     """Turn the outputs in `error` into the loss's derivative by them, and add to the loss."""
     K, rows = error.shape
@@ -172,7 +174,7 @@ def _score(error: Any, y: Any, row_weights: Any, d_gradient: Any, twice_loss: An
     return twice_loss
 
 
-@numba.njit(**_OPTIONS)
+@_inlined
 def _backward(
     kind: int,
     v: Any,
@@ -208,7 +210,7 @@ def _backward(
             w_gradient[j, i] += total
 
 
-@numba.njit(inline="always", **_OPTIONS)
+@_inlined
 def _slope(kind: int, output: Any, real: Any) -> Any:
     if kind == _SIGMOID:
         return output * (real(1) - output)
