@@ -28,6 +28,8 @@ dependencies:
   - pytest
   - make
   - pip
+  - setuptools>=77
   - pip:
       - lsuv==0.3.0
       - swimnetworks==0.0.2
+      - --editable .

@@ -1,1 +1,1 @@
-"""`make benchmark`: timings and peak memory, as Markdown tables. Run it on an otherwise idle machine."""
+"""`make benchmark`: timings and peak memory, as Markdown tables. Run it on an idle machine."""

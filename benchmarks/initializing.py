@@ -1,63 +1,132 @@
-"""Each function measures one row, in a process of its own."""
+"""What `initialize` costs. Each row of a table is measured in a process of its own."""
 
 import copy
+from collections.abc import Iterator
 from functools import partial
 
 import torch
+from torch import nn
 
-from mlpinit_core import METHODS, initialize
 from companion import rivals
-from companion.networks import mlp
-from mlpinit_core.lab.networks import parameters
-from companion.networks import seeded_mlp
+from companion.networks import mlp, seeded_mlp
 from companion.tasks import split_task
+from mlpinit_core import METHODS, initialize
 
-from .measuring import at_best_threads, resident, seconds, with_peak
+from .markdown import heading, row
+from .measuring import (
+    in_new_process,
+    resident_mib,
+    seconds,
+    seconds_and_peak_mib,
+    seconds_at_best_threads,
+)
 from .training import stock_loop
 
+_WIDE = 1000
+_TABLE_COLUMNS = 100
+_STOCK_STEPS = 2000
+_FITTED_SIZES = [  # rows, inputs, units, outputs
+    (10_000, 8, 100, 1),
+    (600, 8, 1000, 1),
+    (600, 8, 100, 10),
+    (10_000, 8, 1000, 1),
+    (10_000, 8, 1000, 10),
+]
 
-def anchored(layers: int, rows: int) -> tuple[float, float]:
-    """Seconds for layers of 1000 units, and for one float64 forward pass."""
-    model, x = mlp([1000] * (layers + 1)), torch.rand(rows, 1000)
-    twin, doubles = copy.deepcopy(model).double().requires_grad_(False), x.double()
-    return seconds(lambda: initialize(model, "anchored", x=x), 2), seconds(lambda: twin(doubles), 2)
+
+def wide_layers_table() -> Iterator[str]:
+    columns = ["Method", "Layers", "Rows", "Seconds", "Against"]
+    yield heading(f"Initializing layers of {_WIDE} units", *columns)
+    for rows in (1000, 10_000):
+        yield in_new_process(_anchored_row, 10, rows)
+    for layers in (1, 10):
+        yield in_new_process(_data_free_row, layers)
 
 
-def data_free(layers: int) -> tuple[str, float, float]:
-    """The slowest method that needs no data and no orthogonal matrix; its seconds, and those of `normal_`."""
-    model = mlp([1000] * (layers + 1))
-    weights = [weight.detach().double() for weight in parameters(model)[::2]]
+def many_rows_table() -> Iterator[str]:
+    columns = ["Rows", "Seconds", "MiB beyond the rows"]
+    yield heading(f"`anchored` on a long table of {_TABLE_COLUMNS} columns", *columns)
+    for rows in (100_000, 1_000_000):
+        yield in_new_process(_many_rows_row, rows)
+
+
+def fitted_cost_table() -> Iterator[str]:
+    yield heading(
+        "Seconds for `fitted` and its rivals, at 600 rows and 100 units",
+        "Task",
+        "Inputs",
+        "fitted",
+        f"{_STOCK_STEPS} stock steps",
+        "Levenberg–Marquardt, 100 steps",
+        "L-BFGS, 2000 calls",
+    )
+    for task in ("Franke", "Ishigami", "Friedman 1", "fair"):
+        yield in_new_process(_fitted_cost_row, task)
+
+
+def fitted_size_table() -> Iterator[str]:
+    columns = ["Rows", "Inputs", "Units", "Outputs", "Seconds", "Peak MiB", "Selected, and"]
+    yield heading("`fitted` at size", *columns)
+    for size in _FITTED_SIZES:
+        yield in_new_process(_fitted_size_row, *size)
+
+
+def _anchored_row(layers: int, rows: int) -> str:
+    model = mlp([_WIDE] * (layers + 1))
+    x = torch.rand(rows, _WIDE)
+    twin = copy.deepcopy(model).double().requires_grad_(False)
+    doubles = x.double()
+    took = seconds(lambda: initialize(model, "anchored", x=x), repeats=2)
+    forward = seconds(lambda: twin(doubles), repeats=2)
+    against = f"{took / forward:.1f} float64 forward passes"
+    return row("anchored", layers, f"{rows:,}", f"{took:.2f}", against)
+
+
+def _data_free_row(layers: int) -> str:
+    """The slowest of the methods that need no data and no orthogonal matrix."""
+    model = mlp([_WIDE] * (layers + 1))
     names = [name for name, method in METHODS.items() if not method.needs_x and name != "critical"]
-    times = {name: seconds(partial(initialize, model, name), 2 if layers <= 10 else 1) for name in names}
-    slowest = max(times, key=times.__getitem__)
-    return slowest, times[slowest], seconds(lambda: [torch.nn.init.normal_(weight) for weight in weights], 2)
+    times = {name: seconds(partial(initialize, model, name), repeats=2) for name in names}
+    slowest = max(times, key=lambda name: times[name])
+    took = times[slowest]
+
+    weights = [layer.weight.detach().double() for layer in model if isinstance(layer, nn.Linear)]
+    normal = seconds(lambda: [nn.init.normal_(weight) for weight in weights], repeats=2)
+    against = f"{took / normal:.1f} × float64 `normal_`"
+    return row(f"slowest without data: {slowest}", layers, "", f"{took:.3f}", against)
 
 
-def long_table(rows: int) -> tuple[float, float]:
-    """Seconds, and MiB beyond the rows themselves."""
-    x, model = torch.rand(rows, 100), mlp([100, 100, 1])
-    before = resident()
-    took, peak = with_peak(lambda: initialize(model, "anchored", x=x), 5)
-    return took, peak - before
+def _many_rows_row(rows: int) -> str:
+    x = torch.rand(rows, _TABLE_COLUMNS)
+    model = mlp([_TABLE_COLUMNS, 100, 1])
+    before = resident_mib()
+    took, peak = seconds_and_peak_mib(lambda: initialize(model, "anchored", x=x), repeats=5)
+    return row(f"{rows:,}", f"{took:.2f}", f"{peak - before:,.0f}")
 
 
-def fitted_cost(task: str) -> tuple[int, float, float, float, float]:
-    """Inputs; then seconds for `fitted`, 2000 stock steps of Adam, and the two control optimisers."""
+def _fitted_cost_row(task: str) -> str:
     part = split_task(task, 0).train
-    widths = [part.x.shape[1], 100, 1]
-    return (
-        widths[0],
-        seconds(lambda: seeded_mlp(widths, "fitted", 0, x=part.x, y=part.y), 3),
-        at_best_threads(lambda: stock_loop(mlp(widths), *part, 2000, torch.optim.Adam)),
+    inputs = part.x.shape[1]
+    widths = [inputs, 100, 1]
+    adam = torch.optim.Adam
+    times = [
+        seconds(lambda: seeded_mlp(widths, "fitted", 0, x=part.x, y=part.y), repeats=3),
+        seconds_at_best_threads(lambda: stock_loop(mlp(widths), *part, _STOCK_STEPS, adam)),
         seconds(lambda: rivals.levenberg_marquardt(seeded_mlp(widths, "pytorch", 0), part)),
         seconds(lambda: rivals.lbfgs(seeded_mlp(widths, "pytorch", 0), part)),
-    )
+    ]
+    return row(task, inputs, *(f"{took:.2f}" for took in times))
 
 
-def fitted_size(rows: int, inputs: int, units: int, outputs: int) -> tuple[float, float, str]:
-    """Seconds, peak MiB, and what the report says, on a smooth target."""
+def _fitted_size_row(rows: int, inputs: int, units: int, outputs: int) -> str:
+    """On a smooth target, with what the report says came after the selection."""
     torch.manual_seed(0)
-    x, model, reports = torch.rand(rows, inputs), mlp([inputs, units, outputs]), []
+    x = torch.rand(rows, inputs)
+    model = mlp([inputs, units, outputs])
     y = (x @ torch.randn(inputs, outputs) * 3 / inputs**0.5).sin() * x[:, :1]
-    took, peak = with_peak(lambda: reports.append(initialize(model, "fitted", x=x, y=y)))
-    return took, peak, " ".join(reports[0].notes).split("selected, ")[1].split(".")[0]
+    notes: list[str] = []
+    took, peak = seconds_and_peak_mib(
+        lambda: notes.extend(initialize(model, "fitted", x=x, y=y).notes)
+    )
+    after_selection = " ".join(notes).split("selected, ")[1].split(".")[0]
+    return row(f"{rows:,}", inputs, units, outputs, f"{took:.1f}", f"{peak:,.0f}", after_selection)

@@ -1,13 +1,20 @@
+"""Clocks and memory gauges."""
+
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from typing import Any
+from typing import TypeVar
 
 import psutil
 import torch
 from joblib.externals.loky import get_reusable_executor
+
+T = TypeVar("T")
+
+MIB = 2**20
+_SECONDS_BETWEEN_LOOKS = 0.05
 
 
 def seconds(call: Callable[[], object], repeats: int = 1) -> float:
@@ -22,44 +29,46 @@ def seconds(call: Callable[[], object], repeats: int = 1) -> float:
     return min(times)
 
 
-def resident() -> float:
-    """MiB held by this process and its workers."""
-    me = psutil.Process()
-    return sum(process.memory_info().rss for process in [me, *me.children(recursive=True)]) / 2**20
-
-
-def with_peak(call: Callable[[], object], repeats: int = 1) -> tuple[float, float]:
-    """Seconds, and the most memory seen in a look every 50 ms."""
-    peaks, done = [resident()], threading.Event()
-
-    def watch() -> None:
-        while not done.wait(0.05):
-            peaks.append(resident())
-
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        return seconds(call, repeats), max(*peaks, resident())
-    finally:
-        done.set()
-
-
-def at_best_threads(call: Callable[[], object], repeats: int = 2) -> float:
-    """Seconds at whichever thread count is fastest."""
-    most, times = torch.get_num_threads(), []
+def seconds_at_best_threads(call: Callable[[], object], repeats: int = 2) -> float:
+    most = torch.get_num_threads()
+    times = []
     for threads in sorted({1, min(2, most), min(4, most), most}):
         torch.set_num_threads(threads)
         times.append(seconds(call, repeats))
     return min(times)
 
 
-def _then_stop_workers(function: Callable, *arguments: object) -> Any:
+def resident_mib() -> float:
+    """The memory held by this process and its workers."""
+    me = psutil.Process()
+    family = [me, *me.children(recursive=True)]
+    return sum(process.memory_info().rss for process in family) / MIB
+
+
+def seconds_and_peak_mib(call: Callable[[], object], repeats: int = 1) -> tuple[float, float]:
+    looks = [resident_mib()]
+    done = threading.Event()
+
+    def watch() -> None:
+        while not done.wait(_SECONDS_BETWEEN_LOOKS):
+            looks.append(resident_mib())
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        took = seconds(call, repeats)
+        return took, max(*looks, resident_mib())
+    finally:
+        done.set()
+
+
+def in_new_process(function: Callable[..., T], *arguments: object) -> T:
+    """So that peak memory is this measurement's own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_call_then_stop_workers, function, *arguments).result()
+
+
+def _call_then_stop_workers(function: Callable[..., T], *arguments: object) -> T:
     try:
         return function(*arguments)
     finally:
         get_reusable_executor().shutdown()
-
-
-def alone(function: Callable, *arguments: object) -> Any:
-    """In a new process, so that peak memory is this measurement's own."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_then_stop_workers, function, *arguments).result()

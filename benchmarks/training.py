@@ -1,53 +1,130 @@
-"""Each function measures one row, in a process of its own."""
+"""`train` against the other ways to train many networks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from mlpinit_core.lab import train
 from companion.networks import mlp
+from mlpinit_core.lab import train
 
-from .measuring import at_best_threads, resident, seconds, with_peak
+from .markdown import heading, row
+from .measuring import (
+    MIB,
+    in_new_process,
+    resident_mib,
+    seconds,
+    seconds_and_peak_mib,
+    seconds_at_best_threads,
+)
+
+_NETWORKS = {"cpu": 32, "cuda": 1024}
+_ROWS = 1000
+_WARM_UP_STEPS = 10
+_GROWTH_STEPS = 100
+_EVERY_TRAINER = ("stock loop", "torch.func.vmap", "torch.compile", "train")
 
 
-def stock_loop(model: nn.Module, x: Tensor, y: Tensor, steps: int, kind: type = torch.optim.RMSprop) -> None:
-    optimizer = kind(model.parameters())
+class Case(NamedTuple):
+    name: str
+    widths: list[int]
+    steps: int
+    trainers: tuple[str, ...] = _EVERY_TRAINER
+
+
+class Speed(NamedTuple):
+    model_steps_per_second: float
+    peak_mib: float
+
+
+_CASES = [
+    Case("1-100-1", [1, 100, 1], steps=4000),
+    Case("3-300-3", [3, 300, 3], steps=1000),
+    Case("50 layers of 32", [2, *[32] * 50, 1], steps=50, trainers=("stock loop", "train")),
+]
+
+
+def speed_table(device: str) -> Iterator[str]:
+    networks = _NETWORKS[device]
+    columns = ["Network", "Trainer", "Model-steps a second", "× stock", "Peak MiB"]
+    yield heading(f"Training {networks} networks", *columns)
+    for case in _CASES:
+        work = (case.widths, networks, _ROWS, case.steps, device)
+        speeds = {name: in_new_process(measure_speed, name, *work) for name in case.trainers}
+        stock_rate = speeds["stock loop"].model_steps_per_second
+        for name, (rate, peak) in speeds.items():
+            yield row(case.name, name, f"{rate:,.0f}", f"{rate / stock_rate:.1f}", f"{peak:,.0f}")
+
+
+def growth_table(device: str) -> Iterator[str]:
+    columns = ["Networks", "Rows", "Network", "Seconds", "Peak MiB"]
+    yield heading(f"Growth of `train`, {_GROWTH_STEPS} steps", *columns)
+    sizes = [(100, 1000, 300), (1000, 1000, 300), (100, 10_000, 300), (100, 1000, 3000)]
+    for networks, rows, units in sizes:
+        work = ([3, units, 3], networks, rows, _GROWTH_STEPS, device)
+        rate, peak = in_new_process(measure_speed, "train", *work)
+        took = networks * _GROWTH_STEPS / rate
+        yield row(f"{networks:,}", f"{rows:,}", f"3-{units}-3", f"{took:.1f}", f"{peak:,.0f}")
+
+
+def measure_speed(
+    trainer: str, widths: list[int], networks: int, rows: int, steps: int, device: str
+) -> Speed:
+    """After one warm-up call. The peak is that of the device's memory."""
+    torch.manual_seed(0)
+    torch.set_flush_denormal(trainer != "train")  # train does so itself
+    x = torch.rand(rows, widths[0], device=device)
+    y = torch.rand(rows, widths[-1], device=device)
+    if trainer == "stock loop":
+        networks = 1  # it takes them one at a time, so one shows its speed
+    models: list[nn.Module] = [mlp(widths).to(device) for _ in range(networks)]
+
+    if trainer == "stock loop":
+        stock_loop(models[0], x, y, _WARM_UP_STEPS)
+        took = seconds_at_best_threads(lambda: stock_loop(models[0], x, y, steps))
+        peak = resident_mib()
+    elif trainer == "train":
+        train(models, x, y, steps=_WARM_UP_STEPS, device=device)
+        took, peak = seconds_and_peak_mib(lambda: train(models, x, y, steps=steps, device=device))
+    else:
+        steps //= 10  # these are slow enough to time on fewer
+        loop = _vmapped_loop(models, x, y, compiled=trainer == "torch.compile")
+        seconds(lambda: loop(3))  # warms up, and waits for a GPU to finish
+        took, peak = seconds_and_peak_mib(lambda: loop(steps))
+
+    if device == "cuda":
+        peak = torch.cuda.max_memory_allocated() / MIB
+    return Speed(networks * steps / took, peak)
+
+
+def stock_loop(
+    model: nn.Module, x: Tensor, y: Tensor, steps: int, make_optimizer: type = torch.optim.RMSprop
+) -> None:
+    optimizer = make_optimizer(model.parameters())
     for _ in range(steps):
         optimizer.zero_grad()
         nn.functional.mse_loss(model(x), y).backward()
         optimizer.step()
 
 
-def _vmapped(models: list[nn.Module], x: Tensor, y: Tensor, compiled: bool) -> Callable[[int], None]:
-    weights, _ = torch.func.stack_module_state(models)
-    optimizer = torch.optim.RMSprop(weights.values())
-    losses = torch.func.vmap(lambda w: (torch.func.functional_call(models[0], w, x) - y).square().mean())
-    losses = torch.compile(losses) if compiled else losses
+def _vmapped_loop(
+    models: list[nn.Module], x: Tensor, y: Tensor, compiled: bool
+) -> Callable[[int], None]:
+    stacked, _ = torch.func.stack_module_state(models)
+    optimizer = torch.optim.RMSprop(stacked.values())
 
-    def run(steps: int) -> None:
+    def loss(weights: dict[str, Tensor]) -> Tensor:
+        return (torch.func.functional_call(models[0], weights, x) - y).square().mean()
+
+    losses = torch.func.vmap(loss)
+    if compiled:
+        losses = torch.compile(losses)
+
+    def loop(steps: int) -> None:
         for _ in range(steps):
             optimizer.zero_grad()
-            losses(weights).sum().backward()
+            losses(stacked).sum().backward()
             optimizer.step()
 
-    return run
-
-
-def speed(trainer: str, widths: list[int], count: int, rows: int, steps: int, device: str) -> tuple[float, float]:
-    """Model-steps a second, and peak MiB on the device, after one warm-up call."""
-    torch.manual_seed(0)
-    torch.set_flush_denormal(trainer != "train")  # train does so itself
-    x, y = torch.rand(rows, widths[0], device=device), torch.rand(rows, widths[-1], device=device)
-    models: list[nn.Module] = [mlp(widths).to(device) for _ in range(1 if trainer == "stock loop" else count)]
-    if trainer == "stock loop":
-        stock_loop(models[0], x, y, 10)
-        took, peak = at_best_threads(lambda: stock_loop(models[0], x, y, steps)), resident()
-    elif trainer == "train":
-        train(models, x, y, steps=10, device=device)
-        took, peak = with_peak(lambda: train(models, x, y, steps=steps, device=device))
-    else:
-        run, steps = _vmapped(models, x, y, compiled=trainer == "torch.compile"), steps // 10
-        seconds(lambda: run(3))
-        took, peak = with_peak(lambda: run(steps))
-    return len(models) * steps / took, torch.cuda.max_memory_allocated() / 2**20 if device == "cuda" else peak
+    return loop

@@ -1,4 +1,7 @@
 import copy
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +16,14 @@ OURS = ["hyperplane", "anchored", "critical", "fitted"]
 SCALED = [name for name, method in METHODS.items() if method.activations]
 every_method = pytest.mark.parametrize("method", METHODS)
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+
+def python(*arguments, **variables):
+    """Run a new interpreter that can import the project, with these environment variables."""
+    environment = os.environ | {"PYTHONPATH": str(ROOT)} | variables
+    return subprocess.run(
+        [sys.executable, *arguments], env=environment, capture_output=True, text=True, timeout=300
+    )
 
 
 def rows(count=60, columns=3, seed=0, dtype=torch.float64):
@@ -42,7 +53,8 @@ def stock_loop(model, x, y, steps, optimizer="rmsprop", lr=0.01, zero_grad=True,
         model.parameters(), lr=lr
     )
     if cosine:
-        schedulers, warm = torch.optim.lr_scheduler, steps // 20
+        schedulers = torch.optim.lr_scheduler
+        warm = steps // 20
         phases = [
             schedulers.LinearLR(optimizer, 1 / warm, total_iters=warm - 1),
             schedulers.CosineAnnealingLR(optimizer, steps - warm),
@@ -66,7 +78,9 @@ class HeadFirst(nn.Module):
 
     def __init__(self, activation=torch.sigmoid):
         super().__init__()
-        self.head, self.body, self.activation = nn.Linear(8, 1), nn.Linear(3, 8), activation
+        self.head = nn.Linear(8, 1)
+        self.body = nn.Linear(3, 8)
+        self.activation = activation
 
     def forward(self, x):
         return self.head(self.activation(self.body(x)))

@@ -1,13 +1,10 @@
 """What is committed: the notebooks, their figures, the README and the manual."""
 
-import os
 import re
-import subprocess
-import sys
 
 import nbformat
 import pytest
-from helpers import ROOT
+from helpers import ROOT, python
 
 from companion import claims, summary
 from mlpinit_core import METHODS
@@ -19,13 +16,6 @@ PUBLISHED = claims.load(ROOT / "figures")
 
 def examples(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
-
-
-def python(*arguments):
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    return subprocess.run(
-        [sys.executable, *arguments], env=environment, capture_output=True, text=True, timeout=300
-    )
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
@@ -71,20 +61,3 @@ def test_the_examples_run(page, tmp_path):
     (tmp_path / "example.py").write_text(source, encoding="utf-8")
     result = python(tmp_path / "example.py")
     assert result.returncode == 0, result.stderr
-
-
-def test_the_core_loads_nothing_of_the_lab():
-    loaded = python(
-        "-c", "import sys, mlpinit_core, mlpinit_core.theory; print(*sys.modules)"
-    ).stdout.split()
-    assert "mlpinit_core" in loaded
-    assert not {"mlpinit_core.lab", "matplotlib", "pandas", "IPython", "joblib", "numba"} & set(
-        loaded
-    )
-
-
-def test_the_lab_without_its_extra_names_it():
-    assert (
-        "extra 'lab'"
-        in python("-c", "import sys; sys.modules['numba'] = None; import mlpinit_core.lab").stderr
-    )

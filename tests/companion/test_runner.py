@@ -1,6 +1,7 @@
 """`make reproduce`, on small notebooks in a scratch project."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -22,7 +23,8 @@ print("a", flush=True); print("b")
 run.show("line", plots.panels(1)[0], pd.DataFrame({"x": [1]}))
 """
 SURPRISE = """
-run.claim("id", "It works", "here", measured=("m", 1), verdict="does not hold", expected="holds", kind="trained")
+verdicts = {"verdict": "does not hold", "expected": "holds"}
+run.claim("id", "It works", "here", measured=("m", 1), kind="trained", **verdicts)
 run.finish()
 """
 
@@ -32,6 +34,7 @@ def project(tmp_path):
     root = tmp_path / "a project"
     for folder in ("notebooks", "figures"):
         (root / folder).mkdir(parents=True)
+    shutil.copytree(ROOT / "companion", root / "companion")  # it finds the rest from its own place
     (root / "figures" / "01_old.png").write_text("old")
     (root / "README.md").write_text("A README with no generated parts.\n")
     return root
@@ -50,10 +53,10 @@ def write(project, *sources):
 
 def launch(project, *arguments):
     command = [sys.executable, "-m", "companion.runner", *arguments]
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(project), str(ROOT)])}
     return subprocess.Popen(
         command,
-        cwd=project,
+        cwd=project.parent,
         env=environment,
         stderr=subprocess.PIPE,
         text=True,

@@ -11,7 +11,6 @@ import torch
 from helpers import ROOT
 from test_training import data, networks
 
-from companion.run import source_digest
 from mlpinit_core.lab import train
 from mlpinit_core.lab.descent import Recipe
 from mlpinit_core.lab.training import Group, train_groups
@@ -67,33 +66,25 @@ def test_the_callers_threads_and_denormals_are_kept():
 
 def test_the_cache_is_keyed_on_the_inputs(tmp_path):
     def run(rate):
-        result = train_groups(
-            [Group(networks([3, 4, 1], 2), *data([3, 1]), rate)],
-            Recipe(5),
-            torch.device("cpu"),
-            tmp_path,
-        )
-        return result[0], {path: path.stat().st_mtime_ns for path in tmp_path.rglob("output.pkl")}
+        group = Group(networks([3, 4, 1], 2), *data([3, 1]), rate)
+        (losses,) = train_groups([group], Recipe(5), torch.device("cpu"), tmp_path)
+        return losses
 
-    (first, stored), (again, unchanged), (other, more) = run(0.1), run(0.1), run(0.2)
-    assert again.equal(first) and unchanged == stored and not other.equal(first) and len(more) == 2
+    def stored():
+        return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("output.pkl")}
 
-
-def test_the_cache_is_keyed_on_the_source_but_not_on_the_plots(tmp_path):
-    before = source_digest(tmp_path)
-    (plots := tmp_path / "publishing" / "plots").mkdir(parents=True)
-    (plots / "layout.py").write_text("grey")
-    assert source_digest(tmp_path) == before
-    (tmp_path / "rule.py").write_text("8.41")
-    assert source_digest(tmp_path) != before
+    first = run(0.1)
+    after_first = stored()
+    assert run(0.1).equal(first)
+    assert stored() == after_first
+    assert not run(0.2).equal(first)
+    assert len(stored()) == 2
 
 
 def script(tmp_path, steps, **options):
     (tmp_path / "plain.py").write_text(SCRIPT)
-    command, environment = (
-        [sys.executable, tmp_path / "plain.py", str(steps)],
-        os.environ | {"PYTHONPATH": str(ROOT)},
-    )
+    command = [sys.executable, tmp_path / "plain.py", str(steps)]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
     return psutil.Popen(
         command,
         env=environment,

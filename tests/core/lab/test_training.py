@@ -1,13 +1,14 @@
 import copy
+import doctest
 
 import pytest
 import torch
-from helpers import flat, init, needs_gpu, rows, stock_loop
+from helpers import flat, init, needs_gpu, python, rows, stock_loop
 from torch import nn
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from companion.networks import mlp
-from mlpinit_core.lab import kernel, train
+from mlpinit_core.lab import kernel, train, training
 from mlpinit_core.lab.descent import Recipe, descend
 from mlpinit_core.lab.networks import shape_of
 
@@ -169,3 +170,35 @@ def test_no_cpu_tensor_meets_a_gpu_one(widths, recipe, monkeypatch):
         assert losses.is_cuda and losses.shape == (4, 2)
         with pytest.raises(RuntimeError, match="device"):
             descend(shape, weights, x, torch.empty(9, widths[-1]), rates, recipe)
+
+
+@pytest.mark.parametrize("register", ["register_forward_hook", "register_forward_pre_hook"])
+def test_a_hook_is_refused_until_it_is_removed(register):
+    (model,) = networks([3, 4, 1], 1)
+    handle = getattr(model[1], register)(lambda *arguments: None)
+    with pytest.raises(ValueError, match="hooks"):
+        train([model], X, Y, steps=1)
+    handle.remove()
+    assert train([model], X, Y, steps=1).isfinite()
+
+
+ONE_RUN = """
+import torch
+from companion.networks import mlp
+from mlpinit_core.lab import train
+torch.manual_seed(0)
+print(train([mlp([3, 30, 3])], torch.rand(999, 3), torch.rand(999, 3), 50, device="cpu").tolist())
+"""
+
+
+def test_the_kernel_gives_the_same_bits_fresh_and_from_numbas_cache(tmp_path):
+    fresh = python("-c", ONE_RUN, NUMBA_CACHE_DIR=str(tmp_path))
+    assert list(tmp_path.rglob("*.nbc")), fresh.stderr
+    cached = python("-c", ONE_RUN, NUMBA_CACHE_DIR=str(tmp_path))
+    assert cached.stdout == fresh.stdout != ""
+
+
+def test_the_docstrings_example_runs():
+    result = doctest.testmod(training)
+    assert result.attempted > 0
+    assert result.failed == 0

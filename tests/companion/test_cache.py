@@ -1,0 +1,56 @@
+import shutil
+from importlib import metadata
+
+import pytest
+from helpers import ROOT
+
+from companion import cache
+
+
+@pytest.fixture
+def packages(tmp_path):
+    skip = shutil.ignore_patterns("__pycache__")
+    return [shutil.copytree(each, tmp_path / each.name, ignore=skip) for each in cache.PACKAGES]
+
+
+@pytest.mark.parametrize(
+    ("source", "retrains"),
+    [
+        ("mlpinit_core/activations.py", True),
+        ("mlpinit_core/lab/kernel.py", True),
+        ("companion/tasks/functions.py", True),
+        ("companion/rivals/starts.py", True),
+        ("companion/a_new_module.py", True),
+        ("mlpinit_core/lab/plotting.py", False),
+        ("companion/plots/layout.py", False),
+        ("companion/summary.py", False),
+    ],
+)
+def test_only_source_that_computes_changes_the_key(packages, tmp_path, source, retrains):
+    before = cache.cache_key(packages)
+    with (tmp_path / source).open("a") as file:
+        file.write("EDITED = True\n")
+    assert (cache.cache_key(packages) != before) == retrains
+
+
+@pytest.mark.parametrize("upgraded", ["torch", "numba", "lsuv", "swimnetworks", "statsmodels"])
+def test_a_new_version_changes_the_key(upgraded, monkeypatch):
+    before = cache.cache_key()
+    installed = metadata.version
+    monkeypatch.setattr(
+        metadata, "version", lambda name: "999" if name == upgraded else installed(name)
+    )
+    assert cache.cache_key() != before
+
+
+def test_the_cache_is_in_the_clone_wherever_a_notebook_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("MLPINIT_CACHE")
+    assert cache.cache_folder().parent == (ROOT / "build" / "cache").resolve()
+
+
+def test_the_cache_can_be_moved_or_turned_off(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLPINIT_CACHE", str(tmp_path))
+    assert cache.cache_folder().parent == tmp_path.resolve()
+    monkeypatch.setenv("MLPINIT_CACHE", "")
+    assert cache.cache_folder() is None

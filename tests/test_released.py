@@ -1,0 +1,196 @@
+"""The surface of release 0.1.0. It may gain keywords, fields and methods, but must lose nothing."""
+
+import inspect
+import os
+import re
+import subprocess
+import tomllib
+from functools import cache
+from importlib import import_module
+
+import pytest
+from helpers import ROOT, rows
+
+from companion.networks import mlp
+from mlpinit_core import METHODS, diagnose, initialize
+from mlpinit_core.lab import compare
+
+#: Each function's released arguments, written as those of a lambda.
+SIGNATURES = {
+    "mlpinit_core.initialize": (
+        lambda model, method="anchored", *, x=None, y=None, activation=None, output_activation=None,
+        generator=None, **options: ...
+    ),
+    "mlpinit_core.diagnose": lambda model, x: ...,
+    "mlpinit_core.theory.sigmoid_density": lambda h, mean, std: ...,
+    "mlpinit_core.theory.sigmoid_moments": lambda mean, std: ...,
+    "mlpinit_core.lab.train": (
+        lambda models, x, y, steps=1000, optimizer="rmsprop", lr=0.01, schedule=None,
+        zero_grad=True, device=None: ...
+    ),
+    "mlpinit_core.lab.compare": (
+        lambda make_model, x, y=None, methods=("pytorch", "anchored", "fitted"), *, seeds=5,
+        steps=2000, rates=(0.0, 0.001, 0.01, 0.1, 0.3), standardise=True, device=None: ...
+    ),
+    "mlpinit_core.methods.geometry.gaussian": lambda generator, *shape: ...,
+    "mlpinit_core.methods.geometry.through": lambda weight, points: ...,
+    "mlpinit_core.methods.geometry.unit_length": lambda vectors: ...,
+}  # fmt: skip
+
+FIELDS = {
+    "Method": "name formula source activations needs_x needs_y needs_bias options",
+    "Report": "method layers skipped notes",
+    "LayerReport": "name fan_in fan_out activation rule norm",
+    "Diagnosis": "layers notes advice",
+    "LayerDiagnosis": (
+        "name activation mean std saturated dead spread cutting gradient_ratio spreads "
+        "preactivations"
+    ),
+    "Comparison": "rows notes summary plot",
+    "MethodResult": "method errors error ratio rate diverged refused",
+    "Estimate": "value low high",
+}
+
+SIGMOID = ("sigmoid",)
+S_SHAPED = ("sigmoid", "tanh")
+ALL_THREE = ("sigmoid", "tanh", "relu")
+#: Each method's activations, needs and options.
+RELEASED_METHODS = {
+    "paper": (SIGMOID, "bias", {}),
+    "paper_data": (SIGMOID, "x bias", {}),
+    "hyperplane": (ALL_THREE, "bias", {}),
+    "anchored": (ALL_THREE, "x bias", {}),
+    "critical": (ALL_THREE, "bias", {"gain": None}),
+    "fitted": (S_SHAPED, "x y bias", {"refine": True}),
+    "nguyen_widrow": (S_SHAPED, "bias", {}),
+    "mittal": (S_SHAPED, "bias", {"a": 4.0}),
+    "halawa": (S_SHAPED, "x y bias", {"cells": 4}),
+    "yam": (S_SHAPED, "bias", {}),
+    "drago": (S_SHAPED, "x bias", {"pnp": 0.05}),
+    "wessels": (S_SHAPED, "bias", {}),
+    "wessels_uniform": (S_SHAPED, "", {"a": 1.0}),
+    "sodhi": (S_SHAPED, "bias", {"lam": 1.0}),
+    "qiao": (S_SHAPED, "x y bias", {"bins": 10}),
+    "pytorch": ((), "", {}),
+    "keras": ((), "", {}),
+    "mxnet": ((), "", {}),
+    "cntk": ((), "", {}),
+    "paddle": ((), "", {}),
+    "mindspore": ((), "", {}),
+    "normal": ((), "", {"std": 1.0}),
+    "lecun": ((), "", {}),
+    "xavier": ((), "", {}),
+    "he": ((), "", {}),
+}
+
+#: What each target must run, given the variables in `dry_run`.
+TARGETS = {
+    "help": ["Makefile"],
+    "reproduce": ["some-python", '--profile "quick"', '--device "cpu"', '--notebooks "05 06"'],
+    "test": ["some-python", "pytest tests", "--nbval"],
+    "lab": ["some-python", "jupyterlab"],
+    "lint": ["some-python", "ruff", "mypy"],
+    "book": ["some-python", "build/book"],
+    "benchmark": ["some-python", '--device "cpu"'],
+}
+
+#: Some of what each extra must bring, itself or through another.
+EXTRAS = {
+    "lab": "joblib matplotlib numba threadpoolctl tqdm",
+    "notebooks": "numba pandas statsmodels papermill lsuv swimnetworks jupyterlab ipywidgets sympy",
+    "cluster": "numba dask",
+    "book": "myst-nb sphinx-book-theme",
+    "dev": "papermill dask myst-nb hypothesis mpmath mypy nbval psutil pytest ruff",
+}
+
+
+@pytest.mark.parametrize("path", SIGNATURES)
+def test_a_function_keeps_its_arguments(path):
+    module, _, name = path.rpartition(".")
+    now = inspect.signature(getattr(import_module(module), name)).parameters
+    released = inspect.signature(SIGNATURES[path]).parameters
+    for place, old in enumerate(released.values()):
+        assert (now[old.name].kind, now[old.name].default) == (old.kind, old.default), old.name
+        if old.kind not in (old.KEYWORD_ONLY, old.VAR_KEYWORD):
+            assert list(now).index(old.name) == place, old.name
+    for added in now.keys() - released.keys():
+        assert now[added].default is not inspect.Parameter.empty, added
+
+
+@cache
+def results():
+    x, y = rows()
+    report = initialize(mlp([3, 4, 1]), x=x)
+    diagnosis = diagnose(mlp([3, 4, 1]), x)
+    comparison = compare(lambda: mlp([3, 4, 1]), x, y, [], seeds=2, steps=1, rates=[0.01])
+    return {
+        "Method": METHODS["anchored"],
+        "Report": report,
+        "LayerReport": report.layers[0],
+        "Diagnosis": diagnosis,
+        "LayerDiagnosis": diagnosis.layers[0],
+        "Comparison": comparison,
+        "MethodResult": comparison.rows[0],
+        "Estimate": comparison.rows[0].error,
+    }
+
+
+@pytest.mark.parametrize("kind", FIELDS)
+def test_a_result_keeps_its_fields(kind):
+    assert [field for field in FIELDS[kind].split() if not hasattr(results()[kind], field)] == []
+
+
+@pytest.mark.parametrize("name", RELEASED_METHODS)
+def test_a_method_keeps_its_description(name):
+    activations, needs, options = RELEASED_METHODS[name]
+    method = METHODS[name]
+    assert method.name == name
+    assert method.activations == activations
+    assert [it for it in ("x", "y", "bias") if getattr(method, f"needs_{it}")] == needs.split()
+    assert method.options.items() >= options.items()
+
+
+def test_the_methods_are_read_only():
+    with pytest.raises(TypeError, match="assignment"):
+        METHODS["mine"] = METHODS["he"]
+
+
+def dry_run(*arguments):
+    """The commands that make would run, whatever an outer make was told."""
+    command = ["make", "--dry-run", "--always-make", *arguments]
+    environment = {"PATH": os.environ["PATH"]}
+    return subprocess.check_output(command, cwd=ROOT, env=environment, text=True)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_make_target_passes_its_variables_on_and_installs_nothing(target):
+    commands = dry_run(target, "PYTHON=some-python", "PROFILE=quick", "DEVICE=cpu", "NB=05 06")
+    assert [words for words in TARGETS[target] if words not in commands] == []
+    assert ".venv" not in commands
+
+
+def test_make_sets_up_and_reproduces_everything_by_default():
+    commands = dry_run("reproduce")
+    assert "--editable" in commands
+    assert '--profile "full" --device "auto" --notebooks ""' in commands
+
+
+def installed_by(extra):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    names = set()
+    for requirement in project["optional-dependencies"][extra]:
+        name, extras = re.match(r"([\w-]+)(?:\[(.*)\])?", requirement).groups()
+        if name == project["name"]:
+            names.update(*map(installed_by, extras.split(",")))
+        else:
+            names.add(name)
+    return names
+
+
+@pytest.mark.parametrize("extra", EXTRAS)
+def test_an_extra_still_brings_what_it_is_for(extra):
+    assert installed_by(extra) >= set(EXTRAS[extra].split())
+
+
+def test_the_extra_lab_brings_none_of_the_notebooks_tools():
+    assert not installed_by("lab") & {"papermill", "statsmodels", "lsuv", "swimnetworks", "ipython"}
