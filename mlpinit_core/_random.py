@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
@@ -13,13 +13,18 @@ _GLOBAL_STATE = threading.RLock()
 
 def draw_seed(generator: torch.Generator | None) -> int:
     """One number from the caller's generator, or from the global one."""
-    on_cpu = isinstance(generator, torch.Generator) and generator.device.type == "cpu"
-    if generator is not None and not on_cpu:
+    is_usable = isinstance(generator, torch.Generator) and generator.device.type == "cpu"
+    if generator is not None and not is_usable:
         raise TypeError(
             "generator must be a CPU torch.Generator, such as torch.Generator().manual_seed(0)."
         )
     with _GLOBAL_STATE:
         return int(torch.randint(_SEEDS, (), generator=generator, device="cpu"))
+
+
+def on_cpu() -> AbstractContextManager:
+    """Make the CPU the default device. That slows every operation, so only if it is not already."""
+    return nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
 
 
 @contextmanager
@@ -29,11 +34,8 @@ def isolated(seed: int, device: torch.device | None = None) -> Iterator[torch.Ge
     A CUDA `device` has its state seeded and put back too. The generator is for our own draws.
     """
     gpus = [device] if device is not None and device.type == "cuda" else []
-    with _GLOBAL_STATE, torch.random.fork_rng(devices=gpus), ExitStack() as modes:
-        if torch.get_default_device().type != "cpu":  # the mode slows every operation
-            modes.enter_context(torch.device("cpu"))
-        modes.enter_context(torch.inference_mode(False))
-        modes.enter_context(torch.no_grad())
+    forked = torch.random.fork_rng(devices=gpus)
+    with _GLOBAL_STATE, forked, on_cpu(), torch.inference_mode(False), torch.no_grad():
         torch.default_generator.manual_seed(seed + 1)
         for gpu in gpus:
             with torch.cuda.device(gpu):

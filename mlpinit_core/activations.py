@@ -104,7 +104,7 @@ def is_elementwise(function: Function) -> bool:
         if whole.shape != PROBE.shape or part.shape != some.shape:
             return False
         return torch.allclose(whole.take(some).double(), part.double(), equal_nan=True)
-    except (RuntimeError, IndexError, ValueError, TypeError, AttributeError):
+    except Exception:
         return False  # it needs a particular shape, or gives no tensor
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 _ROUNDING = 1e-13  # a few hundred steps of float64, which a chain of layers can add up
 _LARGEST_SIZE = 5.0  # a column's root mean square; beyond it one step of training moves t too far
 _LEAST_SPAN = 0.02  # below it a column needs weights that training takes too long to reach
+_MOST_CLASSES = 20
 
 
 def varies(rows: Tensor) -> Tensor:
@@ -42,6 +43,13 @@ def standardised(rows: Tensor) -> Tensor:
 
 def as_matrix(values: Tensor) -> Tensor:
     return values.flatten(0, -2) if values.ndim > 1 else values[:, None]
+
+
+def looks_like_labels(y: Tensor) -> bool:
+    """Only 0 and 1, or integers of few values."""
+    values = y.unique()
+    few_integers = not y.is_floating_point() and 1 < len(values) <= _MOST_CLASSES
+    return few_integers or values.tolist() == [0, 1]
 
 
 def in_raw_units(values: Tensor) -> bool:

@@ -39,7 +39,9 @@ class _Meter(Tracer):
         return result
 
 
-def affordable_rows(model: nn.Module, first: Inputs, *, record: bool = False, most: int = MAX_ROWS) -> int:
+def affordable_rows(
+    model: nn.Module, first: Inputs, *, record: bool = False, most: int = MAX_ROWS
+) -> int:
     """So many that at most 10,000 reach any layer, and that no pass outgrows its memory."""
     twin = Twin(model)  # its own, since a model may set itself up on the first rows that it sees
     for pilot in (first[:1], first):

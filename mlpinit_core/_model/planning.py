@@ -60,7 +60,9 @@ class Plan:
 
     @property
     def has_sums(self) -> bool:
-        return any(visit.summed or visit.signal.joined for visit in self.wiring.trace.visits.values())
+        return any(
+            visit.summed or visit.signal.joined for visit in self.wiring.trace.visits.values()
+        )
 
     def gradient_ratio(self, draws: Mapping[str, Draw]) -> float | None:
         twin, x = self._probe

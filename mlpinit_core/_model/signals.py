@@ -35,6 +35,10 @@ class Visit:
             return self.curve.activation
         return GATE if self.gated and self.hidden else None
 
+    @property
+    def meets_softmax(self) -> bool:
+        return bool(self.mixers & {"softmax", "log_softmax"})
+
     def meets(self, curve: Curve | None) -> None:
         if curve and (self.curve is None or curve.order < self.curve.order):
             self.curve = curve

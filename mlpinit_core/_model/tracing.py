@@ -37,7 +37,9 @@ class Trace:
         return _tensors_within(self.output)
 
 
-def trace(twin: Twin, x: Inputs, observer: Observer | None = None, *, record: bool = False) -> Trace:
+def trace(
+    twin: Twin, x: Inputs, observer: Observer | None = None, *, record: bool = False
+) -> Trace:
     """Run the twin on x. With `record`, keep pre-activations, and the graph for their gradients."""
     return follow(twin, x, lambda given: Tracer(twin, given.arrays, observer, record=record)).trace
 

@@ -17,7 +17,9 @@ _PLAIN = ("xavier", "he", "pytorch")  # for layers that those refuse, such as on
 _DRAWS = 2  # so that a cure is not one lucky draw
 
 
-def faults_of(model: nn.Module, x: Inputs, found: Examination, generator: Generator) -> tuple[Fault, ...]:
+def faults_of(
+    model: nn.Module, x: Inputs, found: Examination, generator: Generator
+) -> tuple[Fault, ...]:
     """Parameters that start at zero by design are judged as they will be after one step."""
     if found.asleep:
         found = examine(model, x, generator, wake=found.asleep)

@@ -33,7 +33,6 @@ _MOSTLY = 0.5
 _VANISHED = 0.01  # a gradient ratio
 # Units need vary no more than small inputs do. Below this, the inputs themselves are too small.
 _LEAST_INPUT_SPREAD = 0.02
-_NORMALISERS = {"softmax", "log_softmax"}
 
 Finder = Callable[[Examination, Thresholds], Iterator[Fault]]
 
@@ -83,7 +82,7 @@ def _not_finite(found: Examination, _: Thresholds) -> Iterator[Fault]:
 def _softmax_of_one(found: Examination, _: Thresholds) -> Iterator[Fault]:
     for layer in found.layers.values():
         visit = layer.visit
-        if visit.module.out_features == 1 and visit.mixers & _NORMALISERS and not layer.has_gradient:
+        if visit.module.out_features == 1 and visit.meets_softmax and not layer.has_gradient:
             yield _fault(
                 "constant output",
                 layer,
@@ -209,7 +208,7 @@ def output_size(found: Examination, layer: Vitals) -> float:
     """What counts is what the loss sees: the model's output, or a softmax's inputs."""
     if layer.visit.hidden:
         return 0
-    return layer.size if layer.visit.mixers & _NORMALISERS else min(layer.size, found.output_size)
+    return layer.size if layer.visit.meets_softmax else min(layer.size, found.output_size)
 
 
 def _large_output(found: Examination, limits: Thresholds) -> Iterator[Fault]:

@@ -52,8 +52,10 @@ def fit(plan: Plan, start: Start, generator: Generator, *, refine: bool = True) 
             draws[body.name], solved = _fit_hidden(layer, generator, refine)
     if solved is None:
         layer = _with_rows(plan, head.name, draws)
-        alone = "" if body and draws.get(body.name, start.draws[head.name]).note else (
-            " No layer feeds it straight, so none other was fitted."
+        alone = (
+            ""
+            if body and draws.get(body.name, start.draws[head.name]).note
+            else (" No layer feeds it straight, so none other was fitted.")
         )
         solved = least_squares(layer.x, layer.y)._replace(note=f"solved by least squares.{alone}")
     return Start(draws | {head.name: solved})
@@ -91,10 +93,17 @@ def least_squares(h: Tensor, y: Tensor) -> Draw:
 
 def refined(start: Draw, x: Tensor, y: Tensor, generator: Generator) -> tuple[Draw, Draw | None]:
     """Train logistic units, and an output layer over them."""
-    w = torch.cat([(start.weight / Standardiser.of(x).scale)[:, varies(x)].T, (start.bias + start.weight @ x.mean(0))[None]])
+    w = torch.cat(
+        [
+            (start.weight / Standardiser.of(x).scale)[:, varies(x)].T,
+            (start.bias + start.weight @ x.mean(0))[None],
+        ]
+    )
     rows = refinement.affordable_rows(*y.shape, *w.shape)
     if not rows:
-        return start._replace(note="units were selected, but the layer is too large to refine."), None
+        return start._replace(
+            note="units were selected, but the layer is too large to refine."
+        ), None
     w, v = refinement.refine(_inputs(x), standardised(y), w, rows, generator)
     v = v * y.std(0, correction=0)
     sample = f" on {rows:,} of {len(x):,} rows" if rows < len(x) else ""

@@ -59,7 +59,11 @@ class ByRows:
     """
 
     def __init__(self, x: Tensor, fit: Fit, prior: Prior, trust: float) -> None:
-        self.x, self.inner, self.noise = x.repeat(fit.v.shape[1], 1), trust * prior.inner, prior.noise
+        self.x, self.inner, self.noise = (
+            x.repeat(fit.v.shape[1], 1),
+            trust * prior.inner,
+            prior.noise,
+        )
         self.slopes = (fit.v[:-1].T[:, None] * fit.slope()).flatten(0, 1)
         self.overlap = self.slopes @ self.slopes.T
         kernel = ((self.x * self.inner.T) @ self.x.T).mul_(self.overlap)
@@ -69,7 +73,9 @@ class ByRows:
 
     def solve(self, targets: Tensor) -> Tensor:
         """The most probable hidden weights of the linear model, for these targets."""
-        return self.inner * ((self.x * _solve(self.factor, targets.T.reshape(-1, 1))).T @ self.slopes)
+        return self.inner * (
+            (self.x * _solve(self.factor, targets.T.reshape(-1, 1))).T @ self.slopes
+        )
 
     def determined(self) -> tuple[Tensor, float]:
         """How many parameters the data determine: among each input's weights, and in all."""
@@ -85,9 +91,14 @@ class ByWeights:
         self.fit, self.noise, self.scale = fit, prior.noise, (trust * prior.inner).sqrt()
         features = ((x * self.scale.T)[:, :, None] * fit.slope()[:, None]).flatten(1)
         absorbed = fit.ridge(features)  # what the output layer can do instead
-        self.features, self.v = features.addmm_(fit.h, absorbed, alpha=-1), fit.v[:-1].repeat(x.shape[1], 1)
+        self.features, self.v = (
+            features.addmm_(fit.h, absorbed, alpha=-1),
+            fit.v[:-1].repeat(x.shape[1], 1),
+        )
         self.coupling, self.outputs = fit.penalty * (absorbed.T @ absorbed), self.v @ self.v.T
-        self.factor = _cholesky(torch.addmm(self.coupling, features.T, features).mul_(self.outputs), prior.noise)
+        self.factor = _cholesky(
+            torch.addmm(self.coupling, features.T, features).mul_(self.outputs), prior.noise
+        )
 
     def solve(self, targets: Tensor) -> Tensor:
         pull = ((self.features.T @ targets) * self.v).sum(1, keepdim=True)
@@ -96,17 +107,29 @@ class ByWeights:
     def determined(self) -> tuple[Tensor, float]:
         fit, inverse = self.fit, torch.cholesky_inverse(self.factor)
         hidden = (1 - self.noise * inverse.diagonal()).view_as(fit.w).sum(1, keepdim=True)
-        shared = (inverse * self.coupling * self.outputs).sum()  # either layer could explain these: count them once
+        shared = (
+            inverse * self.coupling * self.outputs
+        ).sum()  # either layer could explain these: count them once
         output = len(fit.v) - fit.penalty * torch.cholesky_inverse(fit.factor).trace()
         return hidden, float(hidden.sum() + fit.v.shape[1] * output - shared)
 
 
-def cheapest(rows: int, outputs: int, inputs: int, units: int) -> tuple[type[ByRows | ByWeights], float]:
+def cheapest(
+    rows: int, outputs: int, inputs: int, units: int
+) -> tuple[type[ByRows | ByWeights], float]:
     """The form that needs the fewer multiplications for one step, and about how many."""
     weights, equations = inputs * units, rows * outputs
-    by_rows = equations**2 * (2 * units + inputs + equations / 2) if equations <= _LARGEST else math.inf
-    by_weights = weights**2 * (rows + weights / 2) + 2 * rows * weights * units if weights <= _LARGEST else math.inf
-    return ByRows if by_rows < by_weights else ByWeights, min(by_rows, by_weights) + 3 * rows * units**2 + units**3
+    by_rows = (
+        equations**2 * (2 * units + inputs + equations / 2) if equations <= _LARGEST else math.inf
+    )
+    by_weights = (
+        weights**2 * (rows + weights / 2) + 2 * rows * weights * units
+        if weights <= _LARGEST
+        else math.inf
+    )
+    return ByRows if by_rows < by_weights else ByWeights, min(
+        by_rows, by_weights
+    ) + 3 * rows * units**2 + units**3
 
 
 def _cholesky(gram: Tensor, ridge: float) -> Tensor:

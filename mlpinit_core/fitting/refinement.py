@@ -26,7 +26,9 @@ def affordable_rows(rows: int, outputs: int, inputs: int, units: int) -> int:
     return rows if rows >= fewest else 0
 
 
-def refine(x: Tensor, y: Tensor, w: Tensor, rows: int, generator: Generator) -> tuple[Tensor, Tensor]:
+def refine(
+    x: Tensor, y: Tensor, w: Tensor, rows: int, generator: Generator
+) -> tuple[Tensor, Tensor]:
     """The hidden weights, trained from `w` on the first `rows` rows, and the output layer for all of them.
 
     If the fit meets real noise and needs few of its units, they are better spent on a committee: small networks,
@@ -43,7 +45,9 @@ def refine(x: Tensor, y: Tensor, w: Tensor, rows: int, generator: Generator) -> 
     return trained, Fit(x, y, trained, prior).head()
 
 
-def _committee(x: Tensor, y: Tensor, units: int, rows: int, generator: Generator) -> tuple[Tensor, Tensor]:
+def _committee(
+    x: Tensor, y: Tensor, units: int, rows: int, generator: Generator
+) -> tuple[Tensor, Tensor]:
     fits = []
     for k in range(_MEMBERS):
         start = select(x, y, (units + k) // _MEMBERS, generator)
@@ -54,14 +58,19 @@ def _committee(x: Tensor, y: Tensor, units: int, rows: int, generator: Generator
     return torch.cat([fit.w for fit in fits], 1), torch.cat([*(head[:-1] for head in heads), bias])
 
 
-def _rounds(x: Tensor, y: Tensor, w: Tensor, caution: float = 1) -> Iterator[tuple[Tensor, Prior, float]]:
+def _rounds(
+    x: Tensor, y: Tensor, w: Tensor, caution: float = 1
+) -> Iterator[tuple[Tensor, Prior, float]]:
     """After each few steps: the weights, the updated prior, and how many parameters the data determine.
 
     `caution` overstates the noise, which smooths the fit.
     """
     h = torch.sigmoid(x @ w)
     noise = ridge(h - h.mean(0), y - y.mean(0))[1]
-    prior, damping = Prior(min(max(noise, _QUIETEST), 1), w.square().mean(1, keepdim=True).clamp(min=1e-12)), 3.0
+    prior, damping = (
+        Prior(min(max(noise, _QUIETEST), 1), w.square().mean(1, keepdim=True).clamp(min=1e-12)),
+        3.0,
+    )
     while True:
         fit = Fit(x, y, w, prior)
         for _ in range(_STEPS):
@@ -80,7 +89,9 @@ def _step(x: Tensor, y: Tensor, fit: Fit, prior: Prior, damping: float) -> tuple
     dt = x @ step
     dh = slope * dt
     dv = (fit.ridge(y - dh @ v) - fit.v)[:-1]
-    bend = linear.solve(dh @ dv - (fit.centred * dh * dt) @ v)  # half the output's second derivative along the step
+    bend = linear.solve(
+        dh @ dv - (fit.centred * dh * dt) @ v
+    )  # half the output's second derivative along the step
     trials = {t: Fit(x, y, fit.w + t * step - t * t * bend, prior) for t in (0.125, 0.35, 0.9)}
     better = [t for t in trials if trials[t].cost < fit.cost]
     if not better:

@@ -17,7 +17,9 @@ def select(x: Tensor, y: Tensor, units: int, generator: Generator) -> Tensor:
     pool = anchor(x[:, :-1], count, DEVIATION, generator)
     # With few inputs, many units can each take a thin slice.
     steepest = max(10, units ** (1 / (x.shape[1] - 1)) / 2)
-    w = torch.cat([pool.weight.T, pool.bias[None]]) * torch.logspace(0, math.log10(steepest), count, dtype=x.dtype)
+    w = torch.cat([pool.weight.T, pool.bias[None]]) * torch.logspace(
+        0, math.log10(steepest), count, dtype=x.dtype
+    )
     return w if count == units else w[:, _greedy(torch.sigmoid(x @ w), y, units)]
 
 
@@ -25,7 +27,9 @@ def _greedy(h: Tensor, y: Tensor, count: int) -> Tensor:
     """Orthogonal least squares (Chen et al., 1991): each pick removes the most of what is left of the targets."""
     h = h - h.mean(0)
     gram = h.T @ h
-    gram.diagonal().add_(1e-7 * len(h))  # a near copy of a chosen unit must not look like a discovery
+    gram.diagonal().add_(
+        1e-7 * len(h)
+    )  # a near copy of a chosen unit must not look like a discovery
     reach, unexplained = h.T @ y, gram.diagonal().clone()
     basis, chosen = h.new_zeros(count, len(gram)), torch.zeros(count, dtype=torch.long)
     for k in range(count):
@@ -49,7 +53,11 @@ def ridge(h: Tensor, y: Tensor) -> tuple[Tensor, float]:
     def left_out(penalty: Tensor) -> float:
         shrink = 1 / (strength + penalty)
         freedom = (1 - 1 / len(h) - squares @ shrink).clamp(min=1e-9)
-        return float(((y - scores @ (shrink[:, None] * overlap)) / freedom[:, None]).square().mean())
+        return float(
+            ((y - scores @ (shrink[:, None] * overlap)) / freedom[:, None]).square().mean()
+        )
 
-    penalty = min(torch.logspace(-12, 2, 15, dtype=h.dtype) * strength.mean().clamp(min=1e-100), key=left_out)
+    penalty = min(
+        torch.logspace(-12, 2, 15, dtype=h.dtype) * strength.mean().clamp(min=1e-100), key=left_out
+    )
     return axes @ (overlap / (strength + penalty)[:, None]), left_out(penalty)
