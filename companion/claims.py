@@ -73,8 +73,9 @@ def table(claims: Iterable[Claim], *, verdicts: bool = True) -> str:
 
 
 def _from_record(record: dict[str, Any]) -> Claim:
-    measured = Estimate(**record["measured"]) if record["measured"] else None
-    return Claim(**record | {"measured": measured})
+    if record["measured"]:
+        record["measured"] = Estimate(**record["measured"])
+    return Claim(**record)
 
 
 def _markdown_row(cells: Sequence[str]) -> str:
