@@ -6,7 +6,7 @@ from typing import Any
 
 from . import fitting
 from .activations import ACTIVATIONS
-from .methods import corrected, critical, fitted, paper, standard, survey
+from .methods import corrected, critical, fitted, levelling, paper, standard, survey
 from .methods.layer import Rule
 from .methods.method import Method
 
@@ -68,7 +68,7 @@ _OURS = [
         "hyperplane, then w = g·orthogonal and b = −½Σw, g by depth",
         "Ours, after Schoenholz et al. (2017)",
         output=critical.critical,
-        _step=critical.level,
+        _step=levelling.level,
         **_ANY,
     ),
     _placing(
