@@ -4,7 +4,13 @@ project = html_title = "Initializing MLPs"
 copyright = "the contributors, under the MIT licence"
 author = "the contributors"
 
-extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx.ext.mathjax", "sphinx-mathjax-offline"]
+extensions = [
+    "myst_nb",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.napoleon",
+    "sphinx.ext.mathjax",
+    "sphinx-mathjax-offline",
+]
 include_patterns = ["index.md", "notebooks/*.ipynb", "docs/*.md", "docs/*.rst"]
 exclude_patterns = [".venv", "build"]
 
