@@ -10,7 +10,7 @@ import torch
 from companion.paths import BUILD
 from companion.settings import DEVICES, read_device
 
-from . import initializing, training
+from . import calibration, initializing, training
 
 
 def main() -> None:
@@ -38,6 +38,7 @@ def report(device: str) -> Iterator[str]:
     yield from initializing.many_rows_table()
     yield from initializing.fitted_cost_table()
     yield from initializing.fitted_size_table()
+    yield from calibration.calibration_table()
 
 
 def hardware(device: str) -> str:

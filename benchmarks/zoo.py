@@ -15,6 +15,7 @@ STEPS = 300
 RATE = 1e-3
 ROWS = 400
 INPUTS = 4
+FIRST_SEED = 100  # the thresholds were set on other draws
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "sigmoid": nn.Sigmoid,
@@ -72,12 +73,12 @@ class Model:
     depth: int
     width: int
     scale: float
-    number: int  # its place in the zoo, which is also its seed
+    seed: int
 
     def build(self, start: str) -> nn.Module:
         method, options, afterwards = STARTS[start]
         model = nn.Sequential(*self._hidden_steps(), nn.Linear(self.width, 1))
-        generator = seeded(self.number)
+        generator = seeded(self.seed)
         initialize(model, method, x=self.rows()[0].x, generator=generator, **options)
         for layer in model.modules():
             if afterwards and isinstance(layer, nn.Linear):
@@ -87,8 +88,8 @@ class Model:
 
     def rows(self) -> tuple[Part, Part]:
         """Training rows and held-out ones, with standardised targets."""
-        x = torch.randn(2 * ROWS, INPUTS, generator=seeded(self.number))
-        y = TARGETS[self.number // 2 % len(TARGETS)](*x.T)[:, None]
+        x = torch.randn(2 * ROWS, INPUTS, generator=seeded(self.seed))
+        y = TARGETS[self.seed // 2 % len(TARGETS)](*x.T)[:, None]
         x = self.scale * x
         y = (y - y[:ROWS].mean()) / y[:ROWS].std()
         return Part(x[:ROWS], y[:ROWS]), Part(x[ROWS:], y[ROWS:])
@@ -102,14 +103,16 @@ class Model:
                 for _ in range(self.depth)
             ]
             return [nn.Linear(INPUTS, width), *blocks]
-        norm = {"layer norm": nn.LayerNorm, "batch norm": nn.BatchNorm1d}.get(self.wiring, nn.Identity)
+        norm = {"layer norm": nn.LayerNorm, "batch norm": nn.BatchNorm1d}.get(
+            self.wiring, nn.Identity
+        )
         fan_ins = [INPUTS, *[width] * (self.depth - 1)]
         return [step for n in fan_ins for step in (nn.Linear(n, width), norm(width), activation())]
 
 
 MODELS = [
-    Model(activation, *shape, number)
-    for number, (activation, shape) in enumerate(itertools.product(ACTIVATIONS, SHAPES))
+    Model(activation, *shape, seed)
+    for seed, (activation, shape) in enumerate(itertools.product(ACTIVATIONS, SHAPES), FIRST_SEED)
 ]
 
 

@@ -2,6 +2,7 @@ import copy
 import os
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -84,3 +85,54 @@ class HeadFirst(nn.Module):
 
     def forward(self, x):
         return self.head(self.activation(self.body(x)))
+
+
+class Apply(nn.Module):
+    """A function as a step of a Sequential."""
+
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, t):
+        return self.function(t)
+
+
+class Residual(nn.Sequential):
+    def forward(self, h):
+        return h + super().forward(h)
+
+
+class Gated(nn.Module):
+    def __init__(self, fan_in, fan_out):
+        super().__init__()
+        self.a = nn.Linear(fan_in, fan_out)
+        self.b = nn.Linear(fan_in, fan_out)
+
+    def forward(self, x):
+        return nn.functional.silu(self.a(x)) * self.b(x)
+
+
+class Critic(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.net = stack(4, 16, 1, nn.Tanh)
+
+    def forward(self, state, action):
+        return self.net(torch.cat([state, action], 1))
+
+
+def stack(*widths_then_activation):
+    """Linear layers of these widths, as PyTorch builds them, with the activation between them."""
+    *widths, activation = widths_then_activation
+    steps = [step for n, m in pairwise(widths) for step in (nn.Linear(n, m), activation())]
+    return nn.Sequential(*steps[:-1])
+
+
+def normal_rows(count=400):
+    x = torch.randn(count, 4, generator=seeded(0))
+    return x, x[:, 0].sin() * x[:, 1] + x[:, 2].tanh()
+
+
+def rms(t):
+    return float(t.detach().square().mean().sqrt())

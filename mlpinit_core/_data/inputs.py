@@ -15,6 +15,7 @@ from .arrays import Array
 _Parameter = inspect.Parameter
 _POSITIONAL = (_Parameter.POSITIONAL_ONLY, _Parameter.POSITIONAL_OR_KEYWORD)
 _STARRED = (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
+_MOST_ARGUMENTS = 8  # more items than this are sequences of uneven length
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,8 @@ class Signature:
             inputs = Inputs(_checked(tuple(x), name), {})
         elif isinstance(x, Mapping):
             inputs = Inputs((_checked(x, name),), {})
+        elif _holds_unlike_arrays(x):
+            inputs = Inputs((_checked(tuple(x), name),), {})
         else:
             inputs = Inputs((Array.checked(x, name),), {})
         if len(inputs.args) + len(inputs.kwargs) < len(self.required):
@@ -141,8 +144,7 @@ class Signature:
         has_room = self.takes_more or len(x) <= self.positional
         if len(self.required) > 1:
             return has_room or isinstance(x, tuple)
-        # With one argument required, items that are alike are its rows.
-        return has_room and len({getattr(item, "shape", None) for item in x}) > 1
+        return has_room and _holds_unlike_arrays(x)
 
     def _keywords(self, x: Mapping[str, Any], name: str) -> dict[str, Any]:
         missing = [key for key in self.required if key not in x]
@@ -153,6 +155,14 @@ class Signature:
         # In forward's order, because the first array says how many rows there are.
         ordered = {key: x[key] for key in [*self.names, *x] if key in x}
         return _checked(ordered, name)
+
+
+def _holds_unlike_arrays(x: Any) -> bool:
+    """Items that are alike are the rows of one array. These cannot be."""
+    if not isinstance(x, tuple | list) or len(x) > _MOST_ARGUMENTS:
+        return False
+    shapes = {getattr(item, "shape", None) for item in x}
+    return len(shapes) > 1 and any(len(shape or ()) > 1 for shape in shapes)
 
 
 def _checked(value: Any, name: str) -> Any:

@@ -24,7 +24,8 @@ def gradients(trace: Trace, generator: Generator) -> Gradients:
     outputs = differentiable_outputs(trace)
     if not outputs:
         raise ValueError(
-            "No gradient flows back from the model's output. Return a tensor that is not detached."
+            "No gradient flows back from the model's output. Return a tensor that is not detached; "
+            "for a model that picks an action or a class, pass the part that gives the scores."
         )
     errors = [torch.randn(each.shape, generator=generator, dtype=each.dtype) for each in outputs]
     found = torch.autograd.grad(outputs, [*trace.outputs.values()], errors, materialize_grads=True)

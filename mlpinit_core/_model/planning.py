@@ -16,6 +16,7 @@ from ..methods.layer import Draw, Layer
 from ..methods.method import Method
 from .budget import affordable_rows
 from .gradients import gradients
+from .layers import foreign_layers
 from .signals import Visit
 from .skipping import untouchable
 from .tracing import Trace, read, trace
@@ -92,7 +93,7 @@ class Plan:
 def make_plan(wiring: Wiring, method: Method, chosen: set[str], overrides: Overrides) -> Plan:
     visits = wiring.trace.visits
     skipped = untouchable(wiring.model, wiring.trace, chosen)
-    _check_some_are_left(wiring.trace, skipped)
+    _check_some_are_left(wiring, skipped)
     activations = _activations(list(visits.values()), method, overrides)
     depth = sum(activation is not None for activation in activations.values())
     if method.activations and len(visits) > 1 and not depth:
@@ -129,13 +130,14 @@ def make_plan(wiring: Wiring, method: Method, chosen: set[str], overrides: Overr
     return plan
 
 
-def _check_some_are_left(trace: Trace, skipped: dict[str, str]) -> None:
-    require_visits(trace)
-    if len(skipped) == len(trace.visits):
+def _check_some_are_left(wiring: Wiring, skipped: dict[str, str]) -> None:
+    require_visits(wiring.trace)
+    if len(skipped) == len(wiring.trace.visits):
+        others = foreign_layers(wiring.model)
         reasons = listed([f"{name} is {reason}" for name, reason in skipped.items()])
         raise ValueError(
-            f"No Linear layer can be set: {reasons}, and any other is never called. "
-            "Choose or unfreeze one that runs."
+            f"No Linear layer that runs on x can be set: {reasons}. Choose or unfreeze one."
+            + (f" These are not nn.Linear: {others}." if others else "")
         )
 
 

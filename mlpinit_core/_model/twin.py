@@ -72,7 +72,9 @@ class InFloat64(TorchFunctionMode):
         return self.call(name, func, args, kwargs)
 
     def call(self, name: str, func: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
-        return tree_map_only(Tensor, _promoted, func(*args, **kwargs))
+        result = func(*args, **kwargs)
+        # Mapping would turn a torch.Size into a plain tuple.
+        return tree_map_only(Tensor, _promoted, result) if tensors_in(result) else result
 
 
 def function_name(function: Any) -> str:

@@ -14,7 +14,7 @@ from .._random import isolated
 from .._tables import Record, Tabular
 from . import plot
 from .cure import blame_inputs, faults_of, find_cure
-from .faults import STRUCTURAL, Fault
+from .faults import STRUCTURAL, Fault, weak_signal_note
 from .measurements import Examination, LayerDiagnosis, examine
 
 if TYPE_CHECKING:
@@ -79,10 +79,11 @@ def diagnose(model: nn.Module, x: Any) -> Diagnosis:
 def _remarks(found: Examination, faults: tuple[Fault, ...]) -> list[str]:
     if found.asleep:
         return [f"These start at zero, and were judged as after one step: {listed(found.asleep)}."]
+    if faults:
+        return []
     cut_off = [name for name, layer in found.layers.items() if not layer.has_gradient]
-    if cut_off and not faults:
-        return [f"No gradient from the outputs reaches these layers: {listed(cut_off)}."]
-    return []
+    detached = f"No gradient from the outputs reaches these layers: {listed(cut_off)}."
+    return list(filter(None, [weak_signal_note(found), detached if cut_off else None]))
 
 
 def _advice(faults: tuple[Fault, ...], cure: str | None) -> str:

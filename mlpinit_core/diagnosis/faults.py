@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from .._model.signals import Visit
 from .measurements import Examination, Vitals
 
 
@@ -16,39 +17,55 @@ class Fault:
     text: str  #: What was measured, and its cause.
 
 
-@dataclass(frozen=True)
-class Thresholds:
-    """Set on half of the zoo in `benchmarks/calibration.py`, and tested on the other half."""
-
-    saturated: float = 0.5  # the share of a layer's values
-    dead: float = 0.9  # the share of a layer's units
-    signal: float = 0.01  # the least share of the inputs' spread that must reach an output layer
-    output: float = 10.0  # the largest root mean square of the outputs
-    roughness: float = 10.0
-
-
 #: No initializer mends these; their texts say what does.
 STRUCTURAL = ("constant output", "linear", "no gradient")
-_MOSTLY = 0.5
-_VANISHED = 0.01  # a gradient ratio
+
+# Set on half of the zoo of `benchmarks/calibration.py`, and tested on its other half.
+_MOST_SATURATED = 0.6  # of a layer's values
+_MOST_DEAD = 0.8  # of a layer's units
+_MOST_ALIKE = 0.5  # of a layer's units
+_LEAST_SIGNAL = 1e-6  # of the inputs' spread, at the output layer; Adam recovers from more
+_LEAST_PASSED_ON = 0.02  # of what varies, by a layer whose units also give a constant
+_LARGEST_OUTPUT = 3.5
+_MOST_ROUGHNESS = 20
+_MOST_ROUGH_OUTPUT = 8  # roughness times the output's size: a large rough output is slow to undo
+
+_WEAK = 0.01  # a signal or a gradient ratio under this is too small for plain SGD
+_EARLY_TRAVEL = 0.3  # how far a weight can move in 300 steps of Adam at 0.001
 # Units need vary no more than small inputs do. Below this, the inputs themselves are too small.
 _LEAST_INPUT_SPREAD = 0.02
 
-Finder = Callable[[Examination, Thresholds], Iterator[Fault]]
+Finder = Callable[[Examination], Iterator[Fault]]
 
 
-def find_faults(found: Examination, limits: Thresholds | None = None) -> tuple[Fault, ...]:
+def find_faults(found: Examination) -> tuple[Fault, ...]:
     """The worst first. A fault that only follows from a worse one is left out."""
-    limits = limits or Thresholds()
 
     def of(*finders: Finder) -> list[Fault]:
-        return [fault for finder in finders for fault in finder(found, limits)]
+        return [fault for finder in finders for fault in finder(found)]
 
     if broken := of(_not_finite):
         return tuple(broken)
-    blockages = of(_softmax_of_one, _dead, _saturated)
-    lost = blockages or of(_lost_signal) or of(_constant_output) or of(_no_gradient)
-    return (*lost, *of(_linear, _identical, _large_output), *([] if lost else of(_rough)))
+    blockages = (
+        of(_softmax_of_one, _dead, _saturated)
+        or of(_lost_signal)
+        or of(_drowned)
+        or of(_constant_output)
+        or of(_no_gradient)
+    )
+    others = of(_linear, _identical, _large_output)
+    return (*blockages, *others) if blockages else (*others, *of(_rough))
+
+
+def weak_signal_note(found: Examination) -> str | None:
+    """Adam soon makes up for a weak signal, so that is no fault. Plain SGD does not."""
+    share = min(_final_shares(found).values(), default=1)
+    if not share < _WEAK:
+        return None
+    return (
+        f"Only {share:.1g} of the inputs' spread reaches the output layer. "
+        "Adam usually recovers from that; plain SGD will be slow to start."
+    )
 
 
 def _worst_placed(found: Examination, is_faulty: Callable[[Vitals], object]) -> list[Vitals]:
@@ -66,7 +83,7 @@ def _fault(kind: str, layer: Vitals, text: str) -> Fault:
     return Fault(kind, layer.visit.name, text[0].upper() + text[1:])
 
 
-def _not_finite(found: Examination, _: Thresholds) -> Iterator[Fault]:
+def _not_finite(found: Examination) -> Iterator[Fault]:
     for layer in [layer for layer in found.layers.values() if not layer.finite][:1]:
         own = layer.visit.module.named_parameters()
         spoiled = [name for name, parameter in own if not parameter.isfinite().all()]
@@ -79,7 +96,7 @@ def _not_finite(found: Examination, _: Thresholds) -> Iterator[Fault]:
         yield Fault("not finite", [*found.layers][-1], text)
 
 
-def _softmax_of_one(found: Examination, _: Thresholds) -> Iterator[Fault]:
+def _softmax_of_one(found: Examination) -> Iterator[Fault]:
     for layer in found.layers.values():
         visit = layer.visit
         if visit.module.out_features == 1 and visit.meets_softmax and not layer.has_gradient:
@@ -91,8 +108,8 @@ def _softmax_of_one(found: Examination, _: Thresholds) -> Iterator[Fault]:
             )
 
 
-def _dead(found: Examination, limits: Thresholds) -> Iterator[Fault]:
-    for layer in _worst_placed(found, lambda layer: (layer.measured.dead or 0) > limits.dead):
+def _dead(found: Examination) -> Iterator[Fault]:
+    for layer in _worst_placed(found, lambda layer: (layer.measured.dead or 0) > _MOST_DEAD):
         measured = layer.measured
         yield _fault(
             "dead",
@@ -102,9 +119,9 @@ def _dead(found: Examination, limits: Thresholds) -> Iterator[Fault]:
         )
 
 
-def _saturated(found: Examination, limits: Thresholds) -> Iterator[Fault]:
+def _saturated(found: Examination) -> Iterator[Fault]:
     def is_saturated(layer: Vitals) -> bool:
-        return (layer.measured.saturated or 0) > limits.saturated
+        return (layer.measured.saturated or 0) > _MOST_SATURATED
 
     for layer in _worst_placed(found, is_saturated):
         measured = layer.measured
@@ -118,52 +135,76 @@ def _saturated(found: Examination, limits: Thresholds) -> Iterator[Fault]:
         )
 
 
-def _bias_remark(layer: Vitals) -> str:
+def _bias_size(layer: Vitals) -> float:
     bias = layer.visit.module.bias
-    if bias is None or float(bias.abs().mean()) <= layer.size:
-        return ""
-    return f" The cause is its bias, of size {float(bias.abs().mean()):.3g}."
+    return 0 if bias is None else float(bias.abs().mean())
 
 
-def signal_shares(found: Examination) -> dict[str, float]:
+def _bias_remark(layer: Vitals) -> str:
+    size = _bias_size(layer)
+    return f" The cause is its bias, of size {size:.3g}." if size > max(layer.size, 1) else ""
+
+
+def _shares(found: Examination) -> dict[Visit, float]:
     """How much each layer's inputs vary, against the model's."""
-    first = [layer.incoming for layer in found.layers.values() if not layer.visit.signal.layers]
-    given = min(max([_LEAST_INPUT_SPREAD, *first]), 1)
-    return {name: layer.incoming / given for name, layer in found.layers.items()}
+    layers = found.layers.values()
+    given = [layer.incoming for layer in layers if not layer.visit.signal.layers]
+    reference = min(max([_LEAST_INPUT_SPREAD, *given]), 1)
+    return {layer.visit: layer.incoming / reference for layer in layers}
 
 
-def _lost_signal(found: Examination, limits: Thresholds) -> Iterator[Fault]:
-    shares = signal_shares(found)
-    starved = [
-        layer.visit
-        for name, layer in found.layers.items()
-        if not layer.visit.hidden and layer.visit.signal.layers and shares[name] < limits.signal
-    ]
+def _final_shares(found: Examination) -> dict[Visit, float]:
+    shares = _shares(found).items()
+    return {visit: share for visit, share in shares if visit.signal.layers and not visit.hidden}
+
+
+def _lost_signal(found: Examination) -> Iterator[Fault]:
+    starved = [visit for visit, share in _final_shares(found).items() if share < _LEAST_SIGNAL]
     if not starved:
         return
-    # Walk back to the layer that the signal still reached.
-    visit = starved[0]
-    places = {name: place for place, name in enumerate(found.layers)}
-    while visit.signal.layers and shares[visit.name] < limits.signal:
-        visit = max(visit.signal.layers, key=lambda earlier: places[earlier.name])
-    layer = found.layers[visit.name]
-    reaching = f"{shares[starved[0].name]:.1g} of the inputs' spread reaches the output layer"
+    shares = _shares(found)
+    reaching = f"{shares[starved[0]]:.1g} of the inputs' spread reaches the output layer"
     first = next(iter(found.layers.values()))
-    if first.measured.gradient_ratio < _VANISHED:
+    if first.measured.gradient_ratio < _WEAK:
         yield _fault(
             "vanishing gradient",
             first,
             f"the gradient vanishes: {_called(first)} gets {first.measured.gradient_ratio:.1g} "
-            f"times the last hidden layer's. Each layer shrinks what varies, so {reaching}.",
+            "times the last hidden layer's, because the layers between shrink every change.",
         )
-    yield _fault(
-        "constant units",
-        layer,
-        f"the units of {_called(layer)} are nearly constant over the rows, and {reaching}.",
-    )
+    layer = found.layers[_last_reached(starved[0], shares).name]
+    text = f"the units of {_called(layer)} are nearly constant over the rows, and {reaching}."
+    yield _fault("constant units", layer, text)
 
 
-def _constant_output(found: Examination, _: Thresholds) -> Iterator[Fault]:
+def _last_reached(visit: Visit, shares: dict[Visit, float]) -> Visit:
+    """Walk back from this layer to the one that the signal still reached."""
+    places = {each: place for place, each in enumerate(shares)}
+    while visit.signal.layers and shares[visit] < _WEAK:
+        visit = max(visit.signal.layers, key=places.__getitem__)
+    return visit
+
+
+def _drowned(found: Examination) -> Iterator[Fault]:
+    """A sigmoid gives ½ whatever comes in, and a small signal is slow to stand out from that."""
+
+    def is_drowned(layer: Vitals) -> bool:
+        visit = layer.visit
+        gives_constant = visit.hidden and visit.activation and visit.activation.at_zero
+        is_faint = layer.measured.spread < _LEAST_PASSED_ON * min(layer.incoming, 1)
+        return bool(gives_constant) and is_faint and weak_signal_note(found) is not None
+
+    for layer in _worst_placed(found, is_drowned):
+        yield _fault(
+            "constant units",
+            layer,
+            f"the units of {_called(layer)} are nearly constant: they vary by "
+            f"{layer.measured.spread:.1g} over the rows, where its inputs vary by "
+            f"{layer.incoming:.1g}.{_bias_remark(layer) or ' Its weights are too small.'}",
+        )
+
+
+def _constant_output(found: Examination) -> Iterator[Fault]:
     if not found.output_varies:
         last = [*found.layers.values()][-1]
         yield _fault(
@@ -174,7 +215,7 @@ def _constant_output(found: Examination, _: Thresholds) -> Iterator[Fault]:
         )
 
 
-def _no_gradient(found: Examination, _: Thresholds) -> Iterator[Fault]:
+def _no_gradient(found: Examination) -> Iterator[Fault]:
     hidden = [layer for layer in found.layers.values() if layer.visit.hidden]
     trained = [layer for layer in hidden if layer.visit.module.weight.requires_grad]
     if trained and not any(layer.has_gradient for layer in trained):
@@ -185,7 +226,7 @@ def _no_gradient(found: Examination, _: Thresholds) -> Iterator[Fault]:
         yield _fault("no gradient", trained[-1], text)
 
 
-def _linear(found: Examination, _: Thresholds) -> Iterator[Fault]:
+def _linear(found: Examination) -> Iterator[Fault]:
     if found.is_linear:
         text = (
             "The whole network is linear: no activation stands between its layers, so they do "
@@ -194,8 +235,8 @@ def _linear(found: Examination, _: Thresholds) -> Iterator[Fault]:
         yield Fault("linear", None, text)
 
 
-def _identical(found: Examination, _: Thresholds) -> Iterator[Fault]:
-    for layer in _worst_placed(found, lambda layer: layer.alike > _MOSTLY):
+def _identical(found: Examination) -> Iterator[Fault]:
+    for layer in _worst_placed(found, lambda layer: layer.alike > _MOST_ALIKE):
         yield _fault(
             "identical units",
             layer,
@@ -204,25 +245,34 @@ def _identical(found: Examination, _: Thresholds) -> Iterator[Fault]:
         )
 
 
-def output_size(found: Examination, layer: Vitals) -> float:
-    """What counts is what the loss sees: the model's output, or a softmax's inputs."""
+def _output_size(found: Examination, layer: Vitals) -> float:
+    """What the loss sees of an output layer: the model's output, or a softmax's inputs."""
     if layer.visit.hidden:
         return 0
-    return layer.size if layer.visit.meets_softmax else min(layer.size, found.output_size)
+    # A bias may be set on purpose, and counts only if the weights could not soon make up for it.
+    offset = _bias_size(layer)
+    size = max(layer.size, offset if offset > _EARLY_TRAVEL * (1 + layer.level) else 0)
+    return size if layer.visit.meets_softmax else min(size, found.output_size)
 
 
-def _large_output(found: Examination, limits: Thresholds) -> Iterator[Fault]:
-    for layer in _worst_placed(found, lambda layer: output_size(found, layer) > limits.output):
+def _large_output(found: Examination) -> Iterator[Fault]:
+    for layer in _worst_placed(found, lambda layer: _output_size(found, layer) > _LARGEST_OUTPUT):
         yield _fault(
             "large output",
             layer,
-            f"{_called(layer)} gives large outputs, of size {layer.size:.3g}. Unless the targets "
-            "are as large, training must first undo them.",
+            f"{_called(layer)} gives large outputs, of size {_output_size(found, layer):.3g}. "
+            f"Unless the targets are as large, training must first undo them.{_bias_remark(layer)}",
         )
 
 
-def _rough(found: Examination, limits: Thresholds) -> Iterator[Fault]:
-    for layer in _worst_placed(found, lambda layer: layer.roughness > limits.roughness)[:1]:
+def _rough(found: Examination) -> Iterator[Fault]:
+    size = max(min(layer.size, _output_size(found, layer)) for layer in found.layers.values())
+
+    def is_rough(layer: Vitals) -> bool:
+        is_large_too = size <= _LARGEST_OUTPUT and layer.roughness * size > _MOST_ROUGH_OUTPUT
+        return layer.roughness > _MOST_ROUGHNESS or is_large_too
+
+    for layer in _worst_placed(found, is_rough)[:1]:
         yield _fault(
             "exploding gradient",
             layer,

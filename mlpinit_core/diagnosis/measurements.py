@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -50,6 +51,7 @@ class Vitals:
     visit: Visit
     measured: LayerDiagnosis
     incoming: float  # the deviation over the rows of its livelier inputs; NaN for a single row
+    level: float  # the sum of its inputs' mean sizes, which says how fast its output can move
     size: float  # the root mean square of its output, less the bias
     roughness: float  # the output's slope to this layer, over a straight line's with its spread
     alike: float  # the share of its units that copy another
@@ -67,6 +69,11 @@ class Examination:
     asleep: tuple[str, ...]  # parameters at zero, which the first step of training will move
 
 
+class _Incoming(NamedTuple):
+    spread: float
+    level: float
+
+
 def examine(
     model: nn.Module, x: Inputs, generator: torch.Generator, wake: tuple[str, ...] = ()
 ) -> Examination:
@@ -75,8 +82,8 @@ def examine(
     for name in wake:
         parameter = twin.copy.get_parameter(name)
         parameter.copy_(_FIRST_STEP * torch.randn(parameter.shape, generator=generator).sign())
-    incoming: dict[str, float] = {}
-    found = trace(twin, x, lambda name, rows: incoming.update({name: _lively(rows)}), record=True)
+    incoming: dict[str, _Incoming] = {}
+    found = trace(twin, x, lambda name, rows: incoming.update({name: _sum_up(rows)}), record=True)
     require_visits(found)
     backward = gradients(found, generator)
     outputs = [output.detach() for output in differentiable_outputs(found)]
@@ -101,7 +108,7 @@ def _vitals(
     twin: Twin,
     found: Trace,
     backward: Gradients,
-    incoming: float,
+    incoming: _Incoming,
     output_spread: float,
 ) -> Vitals:
     layer = twin.layers[visit.name]
@@ -111,7 +118,8 @@ def _vitals(
     return Vitals(
         visit,
         _measure(visit, t, backward.ratios[visit.name]),
-        incoming,
+        incoming.spread,
+        incoming.level,
         size=_rms(output if layer.bias is None else output - layer.bias),
         roughness=slope * _pooled_spread([output]) / output_spread if output_spread else 0,
         alike=_alike(layer, [twin.layers[later.name] for later in visit.feeds]),
@@ -205,10 +213,9 @@ def _notes(model: nn.Module, found: Trace) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _lively(rows: Tensor) -> float:
-    if len(rows) < 2:
-        return math.nan
-    return float(rows.std(0, correction=0).quantile(_LIVELY))
+def _sum_up(rows: Tensor) -> _Incoming:
+    spread = rows.std(0, correction=0).quantile(_LIVELY) if len(rows) > 1 else math.nan
+    return _Incoming(float(spread), float(rows.abs().mean(0).sum()))
 
 
 def _pooled_spread(tensors: list[Tensor]) -> float:

@@ -43,8 +43,8 @@ def draw(layers: Sequence[LayerDiagnosis]) -> "Figure":
 
 
 def _histogram(axis: "Axes", layer: LayerDiagnosis) -> None:
-    shares, edges = layer._histogram
-    axis.bar(edges[:-1], shares, edges.diff(), align="edge", color=_COLOUR)
+    shares, edges = (tensor.numpy() for tensor in layer._histogram)
+    axis.bar(edges[:-1], shares, np.diff(edges), align="edge", color=_COLOUR)
     axis.set_title(f"layer {layer.name}", fontsize=10, parse_math=False)
     axis.set_xlabel(f"after {layer.activation}" if layer.activation else "output", parse_math=False)
 

@@ -9,6 +9,9 @@ from .._data.columns import Standardiser
 from .geometry import gaussian, onto, scatter, through
 from .layer import Draw, Layer
 
+# A ReLU that is on for hardly any row would otherwise get a huge weight, and ruin new rows.
+_MOST_BOOST = 4.0
+
 
 def hyperplane(layer: Layer, generator: Generator) -> Draw:
     """On the unit cube, w = s·√6·u and b = −w·P, because D(t) = ‖w‖²/6 whatever the fan-in."""
@@ -18,12 +21,20 @@ def hyperplane(layer: Layer, generator: Generator) -> Draw:
 
 def anchored(layer: Layer, generator: Generator) -> Draw:
     """Each hyperplane passes through a row, and each unit's t has root mean square s."""
-    return anchor(layer.x, layer.fan_out, layer.deviation, generator)
+    # Raw columns may be in any units, and S-shaped units are never nearly off.
+    is_raw = layer.is_first and not layer.source
+    is_even = is_raw or (layer.source is not None and layer.source.is_s_shaped)
+    most_boost = math.inf if is_even else _MOST_BOOST
+    return anchor(layer.x, layer.fan_out, layer.deviation, generator, most_boost)
 
 
-def anchor(x: Tensor, units: int, deviation: float, generator: Generator) -> Draw:
+def anchor(
+    x: Tensor, units: int, deviation: float, generator: Generator, most_boost: float = math.inf
+) -> Draw:
+    """No column is scaled up more than `most_boost` times as much as the median one."""
     columns = Standardiser.of(x)
-    directions = gaussian(generator, units, x.shape[1]) * columns.scale
+    scale = columns.scale.clamp(max=most_boost * columns.scale[columns.scale > 0].nanmedian())
+    directions = gaussian(generator, units, x.shape[1]) * scale
     anchors = torch.randint(len(x), (units,), generator=generator)
     t = (x - columns.mean) @ directions.T
     t -= t[anchors, torch.arange(units)]

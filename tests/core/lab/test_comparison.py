@@ -20,7 +20,7 @@ def test_a_real_winner_is_named_and_a_refusal_explained():
         result.summary == "Better than the default: fitted."
         and fitted.error.high < default.error.low
     )
-    assert "activation=" in paper.refused and paper.refused in str(result)
+    assert "only for sigmoid" in paper.refused and paper.refused in str(result)
     assert torch.get_rng_state().equal(state)
     assert [label.get_text() for label in result.plot().axes[0].get_yticklabels()] == [
         "pytorch",

@@ -168,3 +168,10 @@ def test_the_catalogue_is_read_only():
         METHODS["mine"] = METHODS["he"]
     with pytest.raises(AttributeError):
         METHODS["he"].needs_x = True
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_anchored_gives_no_huge_weight_to_a_relu_that_is_nearly_always_off(seed):
+    model = init(mlp([3, 256, 256, 256, 1], "relu"), "anchored", rows(300)[0], seed=seed)
+    new_rows = rows(300, seed=1, dtype=torch.float32)[0]
+    assert model[:5](new_rows).square().mean().sqrt() < 2 * math.sqrt(2)

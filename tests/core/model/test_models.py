@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from helpers import SCALED, HeadFirst, every_method, flat, init, needs_gpu, refused, rows
+from helpers import OURS, SCALED, HeadFirst, every_method, flat, init, needs_gpu, refused, rows
 from torch import nn
 from torch.nn import functional as F
 from torch.nn.utils import parametrizations, prune
@@ -77,25 +77,22 @@ def test_activations_are_found_in_any_form(function, name):
     assert model.body.weight.equal(init(mlp([3, 8, 1], name), "anchored", X)[0].weight)
 
 
+@pytest.mark.parametrize("method", [name for name in SCALED if not METHODS[name].any_activation])
+@pytest.mark.parametrize(
+    ("function", "name"),
+    [(F.gelu, "gelu"), (lambda t: torch.sin(30 * t), "sin"), (lambda t: t * t.sigmoid(), "silu")],
+)
+def test_a_printed_rule_refuses_any_other_activation(method, function, name):
+    refused(HeadFirst(function), method, f"'body' is followed by '{name}", x=X, y=Y)
+
+
 @pytest.mark.parametrize("method", SCALED)
-@pytest.mark.parametrize(
-    "function",
-    [
-        F.gelu,
-        nn.LeakyReLU(),
-        lambda t: torch.sin(30 * t),
-        lambda t: t,
-        lambda t: t * t.sigmoid(),
-        lambda t: t.relu() - (-t).relu(),
-    ],
-)
-def test_an_unknown_activation_is_refused(method, function):
-    refused(HeadFirst(function), method, "activation=|anchored", x=X, y=Y)
+@pytest.mark.parametrize("function", [lambda t: t, lambda t: t.relu() - (-t).relu()])
+def test_a_network_without_an_activation_is_refused(method, function):
+    refused(HeadFirst(function), method, "No activation was found after layer 'body'", x=X, y=Y)
 
 
-@pytest.mark.parametrize(
-    "method", [name for name in SCALED if "relu" not in METHODS[name].activations]
-)
+@pytest.mark.parametrize("method", [name for name in SCALED if name not in OURS])
 def test_rules_for_s_shaped_units_refuse_relu(method):
     refused(mlp([3, 8, 1], "relu"), method, "'0'.*activation=", x=X, y=Y)
 

@@ -60,7 +60,7 @@ def test_nothing_changes():
     [
         ([20], "sigmoid", "pytorch", 100 * X, "saturated", "anchored"),
         ([20] * 10, "sigmoid", "pytorch", X, "vanishes", "critical"),
-        ([20], "relu", "he", X + 10, "dead", "anchored"),
+        ([20], "relu", "he", X + 10, "large outputs", "anchored"),
         ([20], "sigmoid", "mindspore", X, "nearly constant", "anchored"),
     ],
 )
