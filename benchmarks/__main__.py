@@ -10,7 +10,7 @@ import torch
 from companion.paths import BUILD
 from companion.settings import DEVICES, read_device
 
-from . import calibration, initializing, training
+from . import calibration, initializing, scaling, training
 
 
 def main() -> None:
@@ -36,6 +36,7 @@ def report(device: str) -> Iterator[str]:
     yield from training.growth_table(device)
     yield from initializing.wide_layers_table()
     yield from initializing.many_rows_table()
+    yield from scaling.scaling_table()
     yield from initializing.fitted_cost_table()
     yield from initializing.fitted_size_table()
     yield from calibration.calibration_table()

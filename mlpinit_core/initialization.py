@@ -47,6 +47,8 @@ def initialize(
     Returns:
         A report of what each layer got, and of what was skipped.
 
+    >>> import torch
+    >>> from torch import nn
     >>> model = nn.Sequential(nn.Linear(2, 32), nn.GELU(), nn.Linear(32, 1))
     >>> report = initialize(model, "anchored", x=torch.rand(500, 2))
     >>> [layer.activation for layer in report.layers]

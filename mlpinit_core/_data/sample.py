@@ -76,7 +76,8 @@ def _from_arrays(
         kept = torch.randperm(len(inputs), generator=generator)[:most].sort().values
         notes.append(f"Sampled {most:,} of the {len(inputs):,} rows.")
     rows = _take(inputs, kept)
-    return _sample(signature, inputs, rows, targets and _numbers(targets.take(kept)), notes)
+    taken = None if targets is None else _numbers(targets.take(kept))
+    return _sample(signature, inputs, rows, taken, notes)
 
 
 def _from_loader(signature: Signature, loader: DataLoader, wants_y: bool, limit: Limit) -> Sample:

@@ -121,7 +121,7 @@ def make_plan(wiring: Wiring, method: Method, chosen: set[str], overrides: Overr
             before_norm=visit.normalised,
             depth=depth,
             outputs=[*visits.values()][-1].module.out_features,
-            targets=wiring.sample and wiring.sample.y,
+            targets=wiring.sample.y if wiring.sample else None,
         )
 
     layers = {name: facts(visit) for name, visit in visits.items() if name not in skipped}

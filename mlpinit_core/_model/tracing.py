@@ -110,9 +110,9 @@ class Tracer(Follower):
             result.leave()
         for name, output in self.trace.outputs.items():
             curve = self.trace.visits[name].curve
-            start = self.starts.get(curve.tape) if curve else None
-            in_order = start is not None and start.shape == output.shape
-            self.trace.preactivations[name] = start if in_order else output.detach()
+            start = self.starts.get(curve.tape, output) if curve else output
+            in_order = start.shape == output.shape
+            self.trace.preactivations[name] = (start if in_order else output).detach()
 
     def _entering(self, name: str | None) -> Callable[..., None]:
         return lambda *_: setattr(self, "entered", name)

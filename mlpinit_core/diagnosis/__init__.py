@@ -56,6 +56,7 @@ def diagnose(model: nn.Module, x: Any) -> Diagnosis:
         The measurements, the faults, and a method that was seen to cure them.
 
     >>> import torch
+    >>> from torch import nn
     >>> model = nn.Sequential(nn.Linear(4, 32), nn.ReLU(), nn.Linear(32, 1))
     >>> _ = nn.init.constant_(model[0].bias, -8)
     >>> found = diagnose(model, torch.randn(400, 4))

@@ -58,6 +58,8 @@ def compare(
     Returns:
         A row for each method, and a sentence that sums them up.
 
+    >>> import torch
+    >>> from torch import nn
     >>> x = torch.randn(300, 2)
     >>> def make_model():
     ...     return nn.Sequential(nn.Linear(2, 16), nn.GELU(), nn.Linear(16, 2))

@@ -92,7 +92,7 @@ def test_the_remedy_for_unscaled_inputs_works():
 
 
 def test_raw_inputs_are_not_blamed_for_a_fault_that_scaling_leaves():
-    texts = {fault.kind: fault.text for fault in diagnose(identical_units(), 6 * X).faults}
+    texts = {fault.kind: fault.text for fault in diagnose(identical_units(), 50 * X).faults}
     assert "unscaled" in texts["saturated"] and "unscaled" not in texts["identical units"]
 
 

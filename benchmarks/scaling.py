@@ -1,0 +1,68 @@
+"""Time and peak memory of `initialize` and `diagnose` on many rows, long sequences and depth.
+
+Run it alone with `python -m benchmarks.scaling`.
+"""
+
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor, nn
+
+from mlpinit_core import diagnose, initialize
+
+from .markdown import heading, row
+from .measuring import in_new_process, seconds_and_peak_mib
+
+
+def _stack(inputs: int, width: int, depth: int) -> nn.Module:
+    fan_ins = [inputs, *[width] * (depth - 1)]
+    hidden = [step for fan_in in fan_ins for step in (nn.Linear(fan_in, width), nn.GELU())]
+    return nn.Sequential(*hidden, nn.Linear(width, 1))
+
+
+def table_of(rows: int) -> tuple[nn.Module, Tensor]:
+    return _stack(20, 256, 3), torch.randn(rows, 20)
+
+
+def sequences_of(length: int) -> tuple[nn.Module, Tensor]:
+    blocks = [nn.TransformerEncoderLayer(64, 4, 256, batch_first=True) for _ in range(4)]
+    return nn.Sequential(nn.Linear(8, 64), *blocks), torch.randn(1000, length, 8)
+
+
+def layers(depth: int) -> tuple[nn.Module, Tensor]:
+    """As PyTorch builds it the signal is lost, so `diagnose` also searches for a cure."""
+    return _stack(8, 64, depth), torch.randn(10_000, 8)
+
+
+CASES: list[tuple[str, Callable[[int], tuple[nn.Module, Tensor]], list[int]]] = [
+    ("{:,} rows, three layers of 256", table_of, [100_000, 1_000_000]),
+    ("1,000 sequences of {:,}, four transformer blocks", sequences_of, [500, 2000]),
+    ("10,000 rows, {} layers of 64", layers, [125, 500]),
+]
+
+
+def cost(
+    make: Callable[[int], tuple[nn.Module, Tensor]], size: int, call: str
+) -> tuple[float, float]:
+    """Seconds, and the peak MiB of the whole process."""
+    torch.manual_seed(0)
+    model, x = make(size)
+    if call == "diagnose":
+        return seconds_and_peak_mib(lambda: diagnose(model, x))
+    return seconds_and_peak_mib(lambda: initialize(model, call, x=x))
+
+
+def scaling_table() -> Iterator[str]:
+    calls = ["anchored", "critical", "diagnose"]
+    yield heading("Seconds and peak MiB at size", "Case", *(f"`{call}`" for call in calls))
+    for title, make, sizes in CASES:
+        for size in sizes:
+            costs = [in_new_process(cost, make, size, call) for call in calls]
+            yield row(
+                title.format(size), *(f"{took:.1f} s, {peak:,.0f} MiB" for took, peak in costs)
+            )
+
+
+if __name__ == "__main__":
+    for line in scaling_table():
+        print(line, flush=True)

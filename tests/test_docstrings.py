@@ -1,0 +1,17 @@
+"""Every public function has an example, and it runs."""
+
+import doctest
+
+import pytest
+
+from mlpinit_core import diagnose, initialize, lab, theory
+
+PUBLIC = [initialize, diagnose, theory.sigmoid_density, theory.sigmoid_moments]
+PUBLIC += [getattr(lab, name) for name in lab.__all__]
+
+
+@pytest.mark.parametrize("public", PUBLIC, ids=lambda public: public.__name__)
+def test_the_example_runs_as_it_stands(public):
+    (example,) = doctest.DocTestFinder(recurse=False).find(public, globs={public.__name__: public})
+    result = doctest.DocTestRunner().run(example)
+    assert result.attempted and not result.failed
