@@ -3,9 +3,16 @@
 from typing import Any
 
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
-__all__ = ["tensors_in", "tree_leaves", "tree_map_only", "uncompiled"]
+__all__ = [
+    "tensors_in",
+    "tree_flatten",
+    "tree_leaves",
+    "tree_map_only",
+    "tree_unflatten",
+    "uncompiled",
+]
 
 
 def tensors_in(tree: Any) -> list[Tensor]:

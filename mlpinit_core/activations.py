@@ -28,6 +28,7 @@ _FLAT = 1 / 20  # of the peak slope
 #: Where functions are compared: irregular, dense near 0, and past the bends of the usual ones.
 PROBE = torch.linspace(-2.83, 2.9, 64, dtype=torch.float64, device="cpu").sinh().view(4, 16)
 _SAME = 1e-6  # of a function's range; constants in a model may have passed through float32
+_ALIKE = 2e-3  # enough to share a name, as GELU and its approximation by tanh do
 
 # Midpoints, so that no node sits on a kink at 0.
 _Z = (torch.arange(-2000, 2000, dtype=torch.float64, device="cpu") + 0.5) / 200
@@ -127,7 +128,7 @@ def recognise(function: Function, description: str) -> Activation:
         if factor:
             low, high = sorted([factor * classic.low + shift, factor * classic.high + shift])
             return replace(classic, function=function, low=low, high=high, module=None)
-    usual = (name for name, other in _USUAL.items() if torch.allclose(values, other(PROBE)))
+    usual = (name for name, other in _USUAL.items() if _span(values - other(PROBE)) < _ALIKE)
     return _measured(function, next(usual, description))
 
 

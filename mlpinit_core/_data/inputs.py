@@ -144,7 +144,9 @@ class Signature:
         has_room = self.takes_more or len(x) <= self.positional
         if len(self.required) > 1:
             return has_room or isinstance(x, tuple)
-        return has_room and _holds_unlike_arrays(x)
+        is_of_tables = isinstance(x, tuple) and all(getattr(item, "ndim", 0) > 1 for item in x)
+        fills_options = is_of_tables and 1 < len(x) <= self.positional
+        return fills_options or (has_room and _holds_unlike_arrays(x))
 
     def _keywords(self, x: Mapping[str, Any], name: str) -> dict[str, Any]:
         missing = [key for key in self.required if key not in x]

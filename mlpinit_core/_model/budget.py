@@ -13,7 +13,7 @@ from .twin import Twin
 
 # In float64 values. A rule holds a few tensors at once, and a backward pass holds them all.
 _LARGEST_TENSOR = 2e7
-_ALL_HELD = 5e7
+_ALL_HELD = 2e7
 _FEWEST_ROWS = 2  # a unit cannot be scaled on less
 _HEADS = 4  # the place of `num_heads` among the arguments of PyTorch's multi-head attention
 

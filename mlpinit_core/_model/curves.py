@@ -1,6 +1,8 @@
 """Record the elementwise steps that follow a layer, so that they can be replayed as a function."""
 
 import itertools
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
@@ -8,11 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._torch import tree_leaves, tree_map_only
+from .._torch import tree_flatten, tree_unflatten
 from ..activations import ACTIVATIONS, PROBE, Activation, affine_map, is_elementwise, recognise
 
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "truediv": "/", "pow": "**"}
 _LONGEST_DESCRIPTION = 40
+_UNDESCRIBED = "a custom function"
 _serial_numbers = itertools.count()
 
 
@@ -24,20 +27,39 @@ class Tape:
     age: int = field(default_factory=lambda: next(_serial_numbers))
 
 
+class Call:
+    """A function with its arguments, which are constants and curves."""
+
+    def __init__(self, function: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> None:
+        self.function = function
+        leaves, self.nesting = tree_flatten((args, kwargs))
+        self.leaves = [_typical(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+        self.curves = [leaf for leaf in leaves if isinstance(leaf, Curve)]
+
+    def replay(self, value_of: Callable[["Curve"], Tensor]) -> Tensor:
+        values = [value_of(leaf) if isinstance(leaf, Curve) else leaf for leaf in self.leaves]
+        # Copies, because the function may work in place.
+        copies = [value.clone() if isinstance(value, Tensor) else value for value in values]
+        args, kwargs = tree_unflatten(copies, self.nesting)
+        result = self.function(*args, **kwargs)
+        return args[0] if result is None else result  # as after t[mask] = 0
+
+
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """A function of a pre-activation t: one call, whose arguments are constants and curves."""
+    """A function of a pre-activation t: the last step of it, and the tape that holds the rest."""
 
     tape: Tape
     values: Tensor = PROBE  # what it gives for the probe
     text: str = "t"
-    call: tuple[Any, tuple, dict[str, Any]] | None = None
+    call: Call | None = None  # None for t itself
     core: Activation | None = None  # the sigmoid, tanh or ReLU of t, if all else follows from it
 
     def __call__(self, t: Tensor) -> Tensor:
         results: dict[Curve, Tensor] = {}
         for step in self.tape.steps:
-            results[step] = _replay(step.call, lambda curve: results.get(curve, t))
+            if step.call:
+                results[step] = step.call.replay(lambda curve: results.get(curve, t))
             if step is self:
                 return results[step].to(t.dtype)
         return t
@@ -61,37 +83,28 @@ def extended(name: str, function: Any, args: tuple, kwargs: dict[str, Any]) -> C
 
     None if the call is not elementwise, or if it wipes out what it was given.
     """
-    args, kwargs = tree_map_only(Tensor, _typical, (args, kwargs))
-    call = (function, args, kwargs)
-    curves = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Curve)]
+    call = Call(function, args, kwargs)
 
     def on_part_of_probe(t: Tensor) -> Tensor:
         places = torch.searchsorted(PROBE.flatten(), t)
-        return _replay(call, lambda curve: curve.values.take(places))
+        return call.replay(lambda curve: curve.values.take(places))
 
     if not is_elementwise(on_part_of_probe):
         return None
     values = on_part_of_probe(PROBE)
     if (values == values[0, 0]).all():
         return None
-    text = _described(name, args)
-    curve = Curve(curves[0].tape, values, text, call, _core(name, curves))
+    text = _described(name, call)
+    curve = Curve(call.curves[0].tape, values, text, call, _core(name, call.curves))
     curve.tape.steps.append(curve)
     return curve
-
-
-def _replay(call: Any, value_of: Any) -> Tensor:
-    function, args, kwargs = call
-    # Copies, because the function may work in place.
-    args, kwargs = tree_map_only(Tensor, Tensor.clone, (args, kwargs))
-    args, kwargs = tree_map_only(Curve, lambda curve: value_of(curve).clone(), (args, kwargs))
-    result = function(*args, **kwargs)
-    return args[0] if result is None else result  # as after t[mask] = 0
 
 
 def _typical(constant: Tensor) -> Tensor:
     """One number for a constant that may differ from unit to unit, such as PReLU's slopes."""
     constant = constant.detach()
+    if not constant.numel():
+        return constant
     if not constant.is_floating_point() or (constant == constant.flatten()[:1]).all():
         return constant.flatten()[0].clone()
     return constant.abs().mean().copysign(constant.mean())
@@ -101,22 +114,25 @@ def _core(name: str, curves: list[Curve]) -> Activation | None:
     cores = {curve.core for curve in curves}
     if cores != {None}:
         return cores.pop() if len(cores) == 1 else None
+    if name not in ACTIVATIONS:
+        return None
     factor, _ = affine_map(curves[0].values, PROBE) or (0, 0)
-    return ACTIVATIONS.get(name) if abs(factor - 1) < 1e-9 else None
+    return ACTIVATIONS[name] if math.isclose(factor, 1) else None
 
 
-def _described(name: str, args: tuple) -> str:
+def _described(name: str, call: Call) -> str:
     terms = [
         term.text if isinstance(term, Curve) else f"{float(term):.3g}"
-        for term in args
+        for term in call.leaves
         if isinstance(term, Curve | Tensor | int | float)
     ]
     if name in _OPERATORS and len(terms) == 2:
         text = f"({terms[0]}{_OPERATORS[name]}{terms[1]})"
     else:
-        inner = ", ".join(term.text for term in args if isinstance(term, Curve))
+        inner = ", ".join(curve.text for curve in call.curves)
         text = f"{name}({_bare(inner)})"
-    return text if len(text) <= _LONGEST_DESCRIPTION else f"{name}(…)"
+    is_short = len(text) <= _LONGEST_DESCRIPTION and _UNDESCRIBED not in text
+    return text if is_short else _UNDESCRIBED
 
 
 def _bare(text: str) -> str:

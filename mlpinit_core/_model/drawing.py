@@ -13,6 +13,8 @@ from .planning import Plan
 from .tracing import trace
 from .writing import load
 
+_FEW_ROWS = 10  # as after long sequences are pooled
+
 
 def draw_layers(
     plan: Plan, method: Method, generator: Generator, options: Mapping[str, Any]
@@ -28,6 +30,9 @@ def draw_layers(
         draws[name] = method.draw(layer, generator, options)
         if wiring.trace.visits[name].module.bias is None:
             draws[name] = _without_bias(draws[name], layer, method)
+        if method.needs_x and rows is not None and len(rows) < _FEW_ROWS and not draws[name].note:
+            note = f"only {len(rows)} rows reach it, which are too few to scale it well."
+            draws[name] = draws[name]._replace(note=note)
         if wiring.twin:
             load(wiring.twin.layers[name], draws[name])
 

@@ -84,6 +84,8 @@ class Tracer(Follower):
 
     def __enter__(self) -> Any:
         for name, layer in self.twin.layers.items():
+            # A checkpointed block runs again without us, and must then record the same graph.
+            layer.requires_grad_(self.record)
             self.hooks.append(layer.register_forward_pre_hook(self._entering(name)))
             self.hooks.append(layer.register_forward_hook(self._entering(None)))
         return super().__enter__()

@@ -120,6 +120,8 @@ def _can_copy(value: Any) -> bool:
 def _promoted(value: Tensor | torch.device) -> Tensor | torch.device:
     if isinstance(value, torch.device):
         return torch.device("cpu")
+    if value.is_cpu and (value.dtype == torch.float64 or not value.is_floating_point()):
+        return value
     value = value.cpu()  # move before the cast: Apple's GPU has no float64
     return value.double() if value.is_floating_point() else value
 

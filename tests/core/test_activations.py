@@ -70,6 +70,7 @@ def test_deviations_have_their_closed_forms(function, expected):
         (lambda t: torch.sin(30 * t), "sin(t*30)", 1 / 30),
         (lambda t: t.clone().mul_(t.sigmoid()), "silu", None),
         (lambda t: t * (1 + torch.erf(t / 2**0.5)) / 2, "gelu", None),
+        (lambda t: t * (1 + torch.tanh(0.7978845 * (t + 0.044715 * t**3))) / 2, "gelu", None),
     ],
 )
 def test_a_function_is_known_however_it_is_written(function, name, deviation):

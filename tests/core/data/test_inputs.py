@@ -158,3 +158,11 @@ def test_one_argument_may_be_a_tuple_of_unlike_arrays():
             return super().forward(*pair)
 
     assert flat(init(TakesAPair(), "anchored", (STATE, ACTION))).equal(weights(X))
+
+
+def test_an_optional_argument_may_have_the_first_ones_shape():
+    class Conditioned(Critic):
+        def forward(self, x, context=None):
+            return super().forward(x, context)
+
+    assert flat(init(Conditioned(), "anchored", X.chunk(2, 1))).equal(weights(X))

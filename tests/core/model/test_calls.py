@@ -11,6 +11,7 @@ from helpers import Apply, flat, init, normal_rows, python, refused, rms, stack
 from torch import nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
+from torch.utils.checkpoint import checkpoint
 
 from companion.networks import seeded
 from mlpinit_core import diagnose, initialize
@@ -246,3 +247,18 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of peak memory")
 def test_many_sequences_stay_under_a_gigabyte_and_a_half():
     assert int(python("-c", SEQUENCES).stdout) * 1024 < 1.5e9
+
+
+def test_a_layer_that_few_pooled_rows_reach_is_named():
+    pooling = Apply(lambda h: h.mean(1))
+    model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), pooling, *stack(8, 8, 1, nn.Tanh))
+    assert "Layer 3: only 5 rows reach it" in str(initialize(model, x=torch.randn(20, 2000, 4)))
+
+
+def test_a_checkpointed_model_is_measured_as_a_plain_one():
+    class Checkpointed(nn.Sequential):
+        def forward(self, x):
+            return checkpoint(super().forward, x, use_reentrant=False)
+
+    model = stack(4, 8, 8, 1, nn.Tanh)
+    assert diagnose(Checkpointed(*model), X) == diagnose(model, X)
