@@ -151,9 +151,9 @@ def _measure(visit: Visit, t: Tensor, gradient_ratio: float) -> LayerDiagnosis:
 
 
 def _histogram(h: Tensor, visit: Visit) -> tuple[Tensor, Tensor]:
-    """Shares and edges. A bounded activation's covers its whole range, so a collapse shows."""
+    """Shares and edges. They cover 0 and a bounded activation's range, so a collapse shows."""
     values = h[h.isfinite()]
-    ends = [*map(float, values.aminmax())] if len(values) else [0.0]
+    ends = [0.0, *map(float, values.aminmax() if len(values) else [])]
     if visit.activation and visit.activation.bounded:
         ends += [visit.activation.low, visit.activation.high]
     counts, edges = torch.histogram(values, _BINS, range=(min(ends), max(ends)))

@@ -45,6 +45,8 @@ def draw(layers: Sequence[LayerDiagnosis]) -> "Figure":
 def _histogram(axis: "Axes", layer: LayerDiagnosis) -> None:
     shares, edges = (tensor.numpy() for tensor in layer._histogram)
     axis.bar(edges[:-1], shares, np.diff(edges), align="edge", color=_COLOUR)
+    axis.locator_params("x", nbins=3)
+    axis.xaxis.set_major_formatter("{x:.3g}")  # a shared exponent would sit on the label
     axis.set_title(f"layer {layer.name}", fontsize=10, parse_math=False)
     axis.set_xlabel(f"after {layer.activation}" if layer.activation else "output", parse_math=False)
 
