@@ -6,6 +6,7 @@ proves to be elementwise extends a curve, and any other mixes.
 
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.utils.weak import WeakTensorKeyDictionary
 
@@ -26,7 +27,8 @@ _REORDERS = {
 }
 _SUMS = {"add", "sub", "isub", "rsub"}
 _PRODUCTS = {"mul", "multiply"}
-_JOINS = {"cat", "concat", "stack", "hstack", "setitem", "where", "masked_fill", "div", "truediv"}
+_PICKS = {"setitem", "where", "masked_fill"}
+_JOINS = {"cat", "concat", "stack", "hstack", "div", "truediv", *_PICKS}
 _LINEAR_MIXERS = {"mean", "sum"}
 _NORMS = ("batch_norm", "layer_norm", "group_norm", "instance_norm", "rms_norm")
 
@@ -74,7 +76,7 @@ class Follower(InFloat64):
         if curve := self._curve(name, func, args, kwargs, output):
             return histories[0].bent(curve)
         if name not in _SUMS | _PRODUCTS | _JOINS:
-            smaller = output.numel() < inputs[0].numel() or all(h.summary for h in histories)
+            smaller = output.numel() < inputs[0].numel() or all(s.summary for s in histories)
             return signals.mixed(histories, name, summary=smaller, linear=name in _LINEAR_MIXERS)
         if whole := _beside_own_summary(histories):
             return signals.rescaled(whole)
@@ -102,8 +104,10 @@ class Follower(InFloat64):
         if len({(signal.curve.tape, signal.layout) for signal in histories}) > 1:
             return None
         constants = [t for t in tensors_in((args, kwargs)) if t not in self.histories]
+        if any(constant.layout != torch.strided for constant in constants):
+            return None
         # Noise, a table of positions or a fixed mask differs by place, and is no part of a curve.
-        if name in _SUMS | _JOINS - {"div", "truediv"} and any(map(_differs, constants)):
+        if name in _SUMS | _PICKS and any(map(_differs, constants)):
             return None
 
         def as_curve(tensor: Tensor) -> Any:

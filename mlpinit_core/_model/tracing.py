@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -187,14 +188,14 @@ def _through(step: nn.Module, signal: Signal, width: int) -> Signal:
         return signal.after_norm()
     if isinstance(step, nn.Flatten | nn.Unflatten):
         return signal
-    rows = torch.rand(2, width, dtype=torch.float64)
-    copy = float64_copy(step).eval()
-    try:
-        with Follower([(rows, signal)]) as follower:
-            output = copy(rows)
-        return follower.histories[output]
-    except (RuntimeError, LookupError, ValueError, TypeError):  # it needs another shape
-        return signals.mixed([signal], name, summary=False, linear=False)
+    if not any(parameter.squeeze().ndim > 1 for parameter in step.parameters()):
+        with suppress(Exception):  # it needs rows of another kind, and so is no activation
+            rows = torch.rand(2, width, dtype=torch.float64)
+            copy = float64_copy(step).eval()
+            with Follower([(rows, signal)]) as follower:
+                output = copy(rows)
+            return follower.histories[output]
+    return signals.mixed([signal], name, summary=False, linear=False)
 
 
 def _tensors_within(output: Any) -> list[Tensor]:

@@ -17,6 +17,7 @@ from .layer import Draw, Network, Start
 _LEVEL = 10  # the promise: a gradient ratio within this factor of 1
 _AIMS = (2, 6, 9)  # the factors to try for, the best first
 _MOST_RESCALING = 16
+_DEEP_ENOUGH_TO_STRAY = 10
 _FINE_ENOUGH = 1e-4  # of the factor: 500 layers raise it to the 500th power
 
 
@@ -25,7 +26,8 @@ def level(
 ) -> Start:
     """Scale the inner layers by the factor nearest to 1 that brings the ratio near 1."""
     inner = [layer for layer in network.layers.values() if not (layer.is_first or layer.is_last)]
-    if gain or not inner:
+    is_plain = _is_plain_chain(network)
+    if gain or len(inner) < (_DEEP_ENOUGH_TO_STRAY if is_plain else 1):
         return start
     scaled = [layer.name for layer in inner if not layer.before_norm]  # a norm would undo it
 
@@ -38,7 +40,7 @@ def level(
         ratio = network.gradient_ratio(draws(log_factor))
         return 0 if ratio is None else safe_log(ratio)
 
-    if _is_plain_chain(network):  # these keep the published rule, and its distribution
+    if is_plain:  # these keep the published rule, and its distribution
         log_factor = 0.0
         cause = "layers this narrow stray by chance. Draw again, or widen them"
     else:

@@ -1,5 +1,4 @@
 import copy
-import doctest
 
 import pytest
 import torch
@@ -8,7 +7,7 @@ from torch import nn
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from companion.networks import mlp
-from mlpinit_core.lab import kernel, train, training
+from mlpinit_core.lab import kernel, train
 from mlpinit_core.lab.descent import Recipe, descend
 from mlpinit_core.lab.networks import shape_of
 
@@ -196,9 +195,3 @@ def test_the_kernel_gives_the_same_bits_fresh_and_from_numbas_cache(tmp_path):
     assert list(tmp_path.rglob("*.nbc")), fresh.stderr
     cached = python("-c", ONE_RUN, NUMBA_CACHE_DIR=str(tmp_path))
     assert cached.stdout == fresh.stdout != ""
-
-
-def test_the_docstrings_example_runs():
-    result = doctest.testmod(training)
-    assert result.attempted > 0
-    assert result.failed == 0

@@ -75,3 +75,9 @@ def test_a_relu_chain_of_one_width_has_gain_root_two_and_no_bias():
 def test_a_given_gain_is_kept_whatever_the_ratio():
     model = init(stack(4, *[8, 16] * 10, 1, nn.Tanh).double(), "critical", X, gain=2.0)
     assert model[4].weight.norm(dim=1).tolist() == pytest.approx([0.5] * 8)
+
+
+def test_a_narrow_relu_chain_that_strays_is_reported():
+    model = stack(4, *[8] * 100, 1, nn.ReLU)
+    assert "stray by chance" in str(initialize(model, "critical", x=X))
+    assert not 0.1 < gradient_ratio(model) < 10

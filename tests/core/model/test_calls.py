@@ -262,3 +262,19 @@ def test_a_checkpointed_model_is_measured_as_a_plain_one():
 
     model = stack(4, 8, 8, 1, nn.Tanh)
     assert diagnose(Checkpointed(*model), X) == diagnose(model, X)
+
+
+def test_a_model_may_mix_its_rows_by_a_sparse_matrix():
+    adjacency = torch.eye(len(X)).roll(1, 0).to_sparse()
+    model = stack(4, 8, 1, nn.Tanh).insert(0, Apply(lambda x: torch.sparse.mm(adjacency, x)))
+    assert rms(init(model, "anchored", X)[1](X)) == pytest.approx(TANH)
+
+
+@pytest.mark.parametrize("method", ["he", "critical"])
+def test_without_rows_a_step_that_needs_real_ones_is_passed_over(method):
+    def only_images(x):
+        assert x.ndim == 4
+
+    body = [Apply(only_images), nn.Conv2d(1, 4, 3), nn.ReLU(), nn.Flatten()]
+    report = initialize(nn.Sequential(*body, *stack(4, 8, 8, 1, nn.GELU)), method)
+    assert [layer.activation for layer in report.layers] == ["gelu", "gelu", None]
