@@ -73,10 +73,12 @@ _OURS = [
     ),
     _placing(
         fitted.fitted,
-        "select anchored units, then train them by second-order steps",
+        "anchored units, gentle or selected; then train every layer by second-order steps",
         "Ours, after Chen et al. (1991), MacKay (1992) and Transtrum and Sethna (2012)",
         output=fitted.fitted_output,
         needs_y=True,
+        needs_bias=False,
+        any_activation=True,
         _check=fitting.check_regression,
         _step=fitting.fit,
     ),

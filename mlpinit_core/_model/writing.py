@@ -1,5 +1,7 @@
 """Write new values into a model: all of them or none, even under Ctrl-C."""
 
+from operator import attrgetter
+
 from torch import Tensor, nn
 
 from ..methods.layer import Draw, Start
@@ -26,7 +28,7 @@ def write(model: nn.Module, start: Start) -> None:
         for tensor, value in assignments(layers[name], draw)
     ]
     for name, value in start.buffers.items():
-        buffer = model.get_buffer(name)
+        buffer = attrgetter(name)(model)  # a norm's scale and shift go with its statistics
         changes.append((buffer, _cast(value, buffer, name)))
     originals = [(tensor, tensor.clone()) for tensor, _ in changes]
     try:

@@ -1,40 +1,62 @@
-"""The first stage of `fitted`: draw many units, and keep those that explain the most. Arrays as in `linearised`."""
+"""Draw many units and keep those that explain the most; and ridge regression on what they give."""
 
 import math
 
 import torch
 from torch import Generator, Tensor
 
-from ..activations import DEVIATION
-from ..methods.corrected import anchor
+from ..activations import Activation
 
-_ROWS, _MOST_CANDIDATES = 4000, 4000
+CANDIDATES_PER_UNIT = 6
+STEEPEST = 10  # times `anchored`'s steepness
+# The candidates' Gram matrix costs rows × candidates².
+MOST_CANDIDATES = 4000
+MOST_ROWS = 4000
+NEAR_COPY = 1e-7  # a ridge for each row, so that a near copy of a chosen unit is no discovery
+PENALTIES = torch.logspace(-12, 2, 15, dtype=torch.float64, device="cpu")  # by the mean eigenvalue
+_TINY = 1e-100
 
 
-def select(x: Tensor, y: Tensor, units: int, generator: Generator) -> Tensor:
-    """Hidden weights, from a pool of logistic `anchored` units that are made up to ten or more times as steep."""
-    x, y, count = x[:_ROWS], y[:_ROWS], max(units, min(6 * units, _MOST_CANDIDATES))
-    pool = anchor(x[:, :-1], count, DEVIATION, generator)
+def anchored_units(inputs: Tensor, count: int, deviation: float, generator: Generator) -> Tensor:
+    """`anchored`, for a block's inputs. Without a bias the hyperplanes pass through the origin."""
+    x = inputs[:, :-1]
+    directions = torch.randn(x.shape[1], count, dtype=x.dtype, generator=generator)
+    anchors = x[torch.randint(len(x), (count,), generator=generator)]
+    biases = -(directions * anchors.T).sum(0) * inputs[0, -1]
+    units = torch.cat([directions, biases[None]])
+    size = (inputs @ units).square_().mean(0).sqrt()
+    return units * torch.where(size > 0, deviation / size, 0)
+
+
+def selected_units(
+    inputs: Tensor, y: Tensor, count: int, activation: Activation, generator: Generator
+) -> Tensor:
+    """The best for the targets, of a pool of `anchored` units that are made ever steeper."""
+    inputs = inputs[:MOST_ROWS]
+    pool_size = max(count, min(CANDIDATES_PER_UNIT * count, MOST_CANDIDATES))
+    pool = anchored_units(inputs, pool_size, activation.deviation, generator)
     # With few inputs, many units can each take a thin slice.
-    steepest = max(10, units ** (1 / (x.shape[1] - 1)) / 2)
-    w = torch.cat([pool.weight.T, pool.bias[None]]) * torch.logspace(
-        0, math.log10(steepest), count, dtype=x.dtype
-    )
-    return w if count == units else w[:, _greedy(torch.sigmoid(x @ w), y, units)]
+    slices = count ** (1 / max(inputs.shape[1] - 1, 1))
+    steepest = max(STEEPEST, slices / 2)
+    pool *= torch.logspace(0, math.log10(steepest), pool_size, dtype=pool.dtype)
+    if pool_size == count:
+        return pool
+    return pool[:, greedy_choice(activation.function(inputs @ pool), y[:MOST_ROWS], count)]
 
 
-def _greedy(h: Tensor, y: Tensor, count: int) -> Tensor:
-    """Orthogonal least squares (Chen et al., 1991): each pick removes the most of what is left of the targets."""
-    h = h - h.mean(0)
-    gram = h.T @ h
-    gram.diagonal().add_(
-        1e-7 * len(h)
-    )  # a near copy of a chosen unit must not look like a discovery
-    reach, unexplained = h.T @ y, gram.diagonal().clone()
-    basis, chosen = h.new_zeros(count, len(gram)), torch.zeros(count, dtype=torch.long)
+def greedy_choice(features: Tensor, y: Tensor, count: int) -> Tensor:
+    """Orthogonal least squares (Chen et al., 1991): each pick removes the most of what is left."""
+    features = features - features.mean(0)
+    gram = features.T @ features
+    gram.diagonal().add_(NEAR_COPY * len(features))
+    reach = features.T @ y
+    unexplained = gram.diagonal().clone()
+    basis = gram.new_zeros(count, len(gram))
+    chosen = torch.zeros(count, dtype=torch.long)
     for k in range(count):
         gain = reach.square().sum(1) / unexplained
-        chosen[k] = best = gain.index_fill_(0, chosen[:k], -math.inf).argmax()
+        best = gain.index_fill_(0, chosen[:k], -math.inf).argmax()
+        chosen[k] = best
         length = unexplained[best].sqrt()
         basis[k] = (gram[best] - basis[:k, best] @ basis[:k]) / length
         reach -= basis[k, :, None] * (reach[best] / length)
@@ -42,22 +64,33 @@ def _greedy(h: Tensor, y: Tensor, count: int) -> Tensor:
     return chosen
 
 
-def ridge(h: Tensor, y: Tensor) -> tuple[Tensor, float]:
-    """For centred h and y: the coefficients at the best penalty, and their leave-one-out error."""
-    strength, axes = torch.linalg.eigh(h.T @ h if len(h) >= h.shape[1] else h @ h.T)
-    if len(h) < h.shape[1]:
-        axes = torch.nn.functional.normalize(h.T @ axes, dim=0)
-    scores, strength = h @ axes, strength.clamp(min=0)
-    overlap, squares = scores.T @ y, scores.square()
+def tuned_ridge(inputs: Tensor, y: Tensor) -> tuple[Tensor, float]:
+    """A block's matrix, at the penalty with the least leave-one-out error; and that error."""
+    constant = float(inputs[0, -1])
+    if not constant:
+        weights, error = _ridge(inputs[:, :-1], y, intercepts=0)
+        return torch.cat([weights, torch.zeros_like(y[:1])]), error
+    mean = inputs[:, :-1].mean(0)
+    weights, error = _ridge(inputs[:, :-1] - mean, y - y.mean(0), intercepts=1)
+    bias = (y.mean(0) - mean @ weights) / constant
+    return torch.cat([weights, bias[None]]), error
 
-    def left_out(penalty: Tensor) -> float:
-        shrink = 1 / (strength + penalty)
-        freedom = (1 - 1 / len(h) - squares @ shrink).clamp(min=1e-9)
-        return float(
-            ((y - scores @ (shrink[:, None] * overlap)) / freedom[:, None]).square().mean()
-        )
 
-    penalty = min(
-        torch.logspace(-12, 2, 15, dtype=h.dtype) * strength.mean().clamp(min=1e-100), key=left_out
-    )
-    return axes @ (overlap / (strength + penalty)[:, None]), left_out(penalty)
+def _ridge(x: Tensor, y: Tensor, *, intercepts: int) -> tuple[Tensor, float]:
+    is_wide = len(x) < x.shape[1]
+    strengths, axes = torch.linalg.eigh(x @ x.T if is_wide else x.T @ x)
+    if is_wide:
+        axes = torch.nn.functional.normalize(x.T @ axes, dim=0)
+    strengths = strengths.clamp(min=0)
+    scores = x @ axes
+    overlaps = scores.T @ y
+    squares = scores.square()
+
+    def left_out_error(penalty: Tensor) -> float:
+        shrink = 1 / (strengths + penalty)
+        freedom = (1 - intercepts / len(x) - squares @ shrink).clamp(min=1e-9)
+        residuals = y - scores @ (shrink[:, None] * overlaps)
+        return float((residuals / freedom[:, None]).square().mean())
+
+    penalty = min(PENALTIES * strengths.mean().clamp(min=_TINY), key=left_out_error)
+    return axes @ (overlaps / (strengths + penalty)[:, None]), left_out_error(penalty)

@@ -1,0 +1,143 @@
+"""Spend the budget: several starts on a sample of the rows, then the best of them on ever more."""
+
+from dataclasses import dataclass, replace
+
+from torch import Generator
+
+from . import committee
+from .algebra import keep_freed_memory
+from .budget import TOTAL_WORK, Budget, affordable_rows, step_work
+from .evidence import Evidence
+from .network import Network
+from .posterior import Fit, Prior
+from .problem import Problem
+from .progress import Progress
+from .refinement import FEWEST_STEPS, on_more_rows, refine
+from .starts import Beginning, Recipe, begin
+
+#: What the starts share. These take under one stock training run of 2000 steps, and under four.
+SHALLOW_STEPS = 66
+DEEP_STEPS = 520
+TINY_STEPS = 30  # a tiny network gets a step for each weight, or so many
+START_SHARE = 0.36  # of those steps, for one of several starts
+MEMBER_STEPS = 22  # for each hidden layer
+
+FIRST_ROWS = 1000  # at most, for the starts
+FEWEST_ROWS = 100  # a fit to a smaller sample is no better than the start
+FIRST_STEPS = 100  # fewer rows are taken if the starts could not have so many steps
+STAGE_SHARE = 0.4  # of the work that is left, for a stage that more rows will follow
+GROWTH = 3.3  # of the rows, from one stage to the next
+STAGE_STEPS = 100
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How the weights that the copy now holds were found."""
+
+    rows: int  # that refinement used
+    start: str | None  # None for a committee
+
+
+class Search:
+    def __init__(self, problem: Problem, generator: Generator, progress: Progress) -> None:
+        self.problem = problem
+        self.generator = generator
+        self.progress = progress
+        self.budget = Budget(TOTAL_WORK)
+
+    def run(self, recipes: list[Recipe], member_recipes: list[Recipe]) -> Outcome | None:
+        """None if the network is too large to refine, or if no start could be refined."""
+        keep_freed_memory()
+        first = begin(self.problem, recipes[0], self.generator)
+        count = _first_count(first.network)
+        tried = self._try_starts(recipes, first, count) if count else []
+        if not tried:
+            return None
+        recipe, best = min(tried, key=lambda pair: pair[1].surprise)
+        best = self._add_rows(best)
+        count = len(best.fit.network.rows)
+        if member_recipes and committee.would_help(best) and self._convene(member_recipes, count):
+            return Outcome(count, start=None)
+        fit = self._on_all_rows(best)
+        fit.network.load(fit.weights)
+        return Outcome(count, recipe.name)
+
+    def _try_starts(
+        self, recipes: list[Recipe], first: Beginning, count: int
+    ) -> list[tuple[Recipe, Evidence]]:
+        steps = DEEP_STEPS if len(first.network.hidden) > 1 else SHALLOW_STEPS
+        steps = min(steps, max(len(first.weights), TINY_STEPS))
+        wanted = steps * step_work(first.network.on(count))
+        share = STAGE_SHARE if count < len(self.problem.rows) else 1
+        budget = self.budget.part(min(wanted, share * TOTAL_WORK))
+        each = START_SHARE * wanted if len(recipes) > 1 else wanted
+        tried = []
+        for number, recipe in enumerate(recipes):
+            if number and budget.left < each / 2:
+                break
+            self.progress.stage = f"start {number + 1}"
+            beginning = begin(self.problem, recipe, self.generator) if number else first
+            if found := self._refine(beginning, recipe, count, budget.part(each)):
+                tried.append((recipe, found))
+        return tried
+
+    def _add_rows(self, best: Evidence) -> Evidence:
+        """A stage is kept only if it fits all of the rows better."""
+        self.progress.stage = "more rows"
+        total = len(self.problem.rows)
+        while (done := len(best.fit.network.rows)) < total:
+            wanted = min(total, int(GROWTH * done))
+            work = self.budget.left * (1 if wanted == total else STAGE_SHARE)
+            count = affordable_rows(best.fit.network, wanted, work / FEWEST_STEPS)
+            if count <= done:
+                break
+            fit = on_more_rows(best, count)
+            budget = self.budget.part(min(work, STAGE_STEPS * step_work(fit.network)))
+            found = refine(fit, budget, self.progress)
+            if not found or self._on_all_rows(found).error > self._on_all_rows(best).error:
+                break
+            best = found
+        return best
+
+    def _convene(self, recipes: list[Recipe], count: int) -> bool:
+        """Share the units among members, refine each apart, and load their average."""
+        members = []
+        for number in range(committee.MEMBERS):
+            self.progress.stage = f"member {number + 1} of {committee.MEMBERS}"
+            recipe = recipes[number % len(recipes)]
+            recipe = replace(recipe, first_unit=number, stride=committee.MEMBERS)
+            beginning = begin(self.problem, recipe, self.generator)
+            network = beginning.network.on(count)
+            work = MEMBER_STEPS * len(network.hidden) * step_work(network)
+            if work > self.budget.left / (committee.MEMBERS - number):
+                return False
+            found = self._refine(beginning, recipe, count, self.budget.part(work))
+            if not found:
+                return False
+            members.append(found)
+        fits = [self._on_all_rows(member) for member in members]
+        return committee.load_average(fits, [member.surprise for member in members])
+
+    def _refine(
+        self, beginning: Beginning, recipe: Recipe, count: int, budget: Budget
+    ) -> Evidence | None:
+        network = beginning.network.on(count)
+        noise = min(max(beginning.error, self.problem.least_noise), 1.0)
+        prior = Prior.around(network, beginning.weights, noise, sparse=recipe.sparse)
+        fit = Fit.of(network, prior, beginning.weights)
+        return refine(fit, budget, self.progress, may_yield=recipe.yields_to_noise)
+
+    def _on_all_rows(self, found: Evidence) -> Fit:
+        fit = found.fit
+        return Fit.of(fit.network.on(len(self.problem.rows)), fit.prior, fit.weights)
+
+
+def _first_count(network: Network) -> int:
+    """The rows for the starts; 0 if the network is too large to refine."""
+    most = min(len(network.rows), FIRST_ROWS)
+    fewest = min(most, FEWEST_ROWS)
+    ample = STAGE_SHARE * TOTAL_WORK / FIRST_STEPS
+    # A network that is slow even on the fewest rows gains little by leaving the others out.
+    scarce = min(2 * step_work(network.on(fewest)), STAGE_SHARE * TOTAL_WORK / FEWEST_STEPS)
+    count = affordable_rows(network, most, max(ample, scarce))
+    return count if count >= fewest else 0

@@ -1,0 +1,101 @@
+"""Where refinement starts: gentle `anchored` units, or steep ones selected for the targets."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Generator, Tensor
+
+from ..activations import DEVIATION
+from .network import HEAD_CONSTANT, Block, Network, flatten
+from .problem import Problem
+from .selection import anchored_units, selected_units, tuned_ridge
+
+#: Of `anchored`'s deviation. A nearly linear network bends only as far as the data ask.
+GENTLENESS = 0.17
+MOST_SPARSE_WEIGHTS = 700  # in the first layer; more would make the kernel too slow
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a start is drawn, and which prior it gets."""
+
+    name: str
+    gentleness: float | None = GENTLENESS  # with None, layers keep the weights that they have
+    selected: str | None = None  # the layer whose units are selected
+    sparse: bool = False  # each weight of the first layer has a variance of its own
+    yields_to_noise: bool = False
+    # A member of a committee has every `stride`-th unit of each layer. The others are left at 0.
+    first_unit: int = 0
+    stride: int = 1
+
+
+GIVEN = Recipe("given", gentleness=None)
+GENTLE = Recipe("gentle")
+SPARSE = Recipe("gentle and sparse", sparse=True)
+
+
+@dataclass(frozen=True)
+class Beginning:
+    network: Network
+    weights: Tensor
+    error: float  # by leaving one row out of the output layer's regression
+
+
+def start_recipes(problem: Problem) -> list[Recipe]:
+    """Gentle starts find the structure of a smooth target, and a steep one a wiggly target's."""
+    first, *deeper = problem.anatomy.hidden
+    if not deeper:
+        return [replace(_selected(problem), yields_to_noise=True)]
+    is_small = problem.runner.layers[first].weight.numel() <= MOST_SPARSE_WEIGHTS
+    sparse = SPARSE if is_small else GENTLE
+    return [GENTLE, sparse, _selected(problem), sparse]
+
+
+def member_recipes(problem: Problem) -> list[Recipe]:
+    """Members that differ in kind make fewer of the same mistakes."""
+    return [GENTLE, _selected(problem)]
+
+
+def _selected(problem: Problem) -> Recipe:
+    return Recipe("selected", selected=problem.selectable[0]) if problem.selectable else GENTLE
+
+
+def begin(problem: Problem, recipe: Recipe, generator: Generator) -> Beginning:
+    """Draw each layer for the rows that reach it, and solve the output layer."""
+    rows = problem.rows
+    blocks: dict[str, Block] = {}
+    matrices: dict[str, Tensor] = {}
+
+    def block_of(name: str, units: Tensor, x: Tensor) -> Block:
+        layer = problem.runner.layers[name]
+        return Block.of(name, layer, units, x, is_data=problem.is_data[name])
+
+    def draw(name: str, x: Tensor) -> None:
+        if name not in problem.anatomy.hidden:
+            return
+        x = rows.among(x)
+        units = torch.arange(recipe.first_unit, problem.runner.layers[name].out_features, recipe.stride)
+        blocks[name] = block = block_of(name, units, x)
+        activation = problem.activations[name]
+        if activation and name == recipe.selected:
+            y = (rows.y - problem.y_mean) / problem.y_deviation
+            matrices[name] = selected_units(block.inputs(x), y, len(units), activation, generator)
+        elif recipe.gentleness:
+            deviation = recipe.gentleness * (activation.deviation if activation else DEVIATION)
+            matrices[name] = anchored_units(block.inputs(x), len(units), deviation, generator)
+        else:
+            matrices[name] = block.read(x)
+        block.write(matrices[name])
+
+    reached = problem.runner.run(rows.x, observer=draw).inputs
+    heads = []
+    for name, head in problem.anatomy.heads.items():
+        block = block_of(name, head.units, rows.among(reached[name]))
+        heads.append(replace(block, constant=HEAD_CONSTANT * block.constant))
+    network = Network(problem, rows, list(blocks.values()), heads)
+
+    hidden = list(matrices.values())
+    unsolved = flatten(hidden + [torch.zeros(head.shape, dtype=torch.float64) for head in heads])
+    solved = [tuned_ridge(*regression) for regression in network.regressions(unsolved)]
+    weights = flatten(hidden + [matrix for matrix, _ in solved])
+    return Beginning(network, weights, max(error for _, error in solved))
