@@ -12,7 +12,7 @@ dependencies:
   - numba
   - pandas
   - psutil
-  - scikit-learn
+  - scikit-learn>=1.6
   - statsmodels
   - sympy
   - threadpoolctl

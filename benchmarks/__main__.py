@@ -10,7 +10,7 @@ import torch
 from companion.paths import BUILD
 from companion.settings import DEVICES, read_device
 
-from . import calibration, initializing, training
+from . import calibration, fitted, initializing, training
 
 
 def main() -> None:
@@ -37,7 +37,8 @@ def report(device: str) -> Iterator[str]:
     yield from initializing.wide_layers_table()
     yield from initializing.many_rows_table()
     yield from initializing.fitted_cost_table()
-    yield from initializing.fitted_size_table()
+    for table in fitted.tables().values():
+        yield from table
     yield from calibration.calibration_table()
 
 

@@ -25,13 +25,6 @@ from .training import stock_loop
 _WIDE = 1000
 _TABLE_COLUMNS = 100
 _STOCK_STEPS = 2000
-_FITTED_SIZES = [  # rows, inputs, units, outputs
-    (10_000, 8, 100, 1),
-    (600, 8, 1000, 1),
-    (600, 8, 100, 10),
-    (10_000, 8, 1000, 1),
-    (10_000, 8, 1000, 10),
-]
 
 
 def wide_layers_table() -> Iterator[str]:
@@ -62,13 +55,6 @@ def fitted_cost_table() -> Iterator[str]:
     )
     for task in ("Franke", "Ishigami", "Friedman 1", "fair"):
         yield in_new_process(_fitted_cost_row, task)
-
-
-def fitted_size_table() -> Iterator[str]:
-    columns = ["Rows", "Inputs", "Units", "Outputs", "Seconds", "Peak MiB", "Selected, and"]
-    yield heading("`fitted` at size", *columns)
-    for size in _FITTED_SIZES:
-        yield in_new_process(_fitted_size_row, *size)
 
 
 def _anchored_row(layers: int, rows: int) -> str:
@@ -116,17 +102,3 @@ def _fitted_cost_row(task: str) -> str:
         seconds(lambda: rivals.lbfgs(seeded_mlp(widths, "pytorch", 0), part)),
     ]
     return row(task, inputs, *(f"{took:.2f}" for took in times))
-
-
-def _fitted_size_row(rows: int, inputs: int, units: int, outputs: int) -> str:
-    """On a smooth target, with what the report says came after the selection."""
-    torch.manual_seed(0)
-    x = torch.rand(rows, inputs)
-    model = mlp([inputs, units, outputs])
-    y = (x @ torch.randn(inputs, outputs) * 3 / inputs**0.5).sin() * x[:, :1]
-    notes: list[str] = []
-    took, peak = seconds_and_peak_mib(
-        lambda: notes.extend(initialize(model, "fitted", x=x, y=y).notes)
-    )
-    after_selection = " ".join(notes).split("selected, ")[1].split(".")[0]
-    return row(f"{rows:,}", inputs, units, outputs, f"{took:.1f}", f"{peak:,.0f}", after_selection)

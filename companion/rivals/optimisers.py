@@ -6,11 +6,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from mlpinit_core import fitting
+from mlpinit_core import METHODS, fitting
+from mlpinit_core._data.sample import read_sample
+from mlpinit_core._model.layers import chosen_layers, linear_layers
+from mlpinit_core._model.planning import Overrides, Wiring, make_plan
+from mlpinit_core._model.writing import write
+from mlpinit_core._random import isolated
 from mlpinit_core.lab.splits import Part
-from mlpinit_core.methods.layer import Draw
+from mlpinit_core.methods.layer import Draw, Start
 
-from ..networks import float64_parameters, load_parameters, seeded
+from ..networks import float64_parameters, load_parameters
 
 # PyTorch's L-BFGS drops curvature pairs below an absolute 1e-10, so its loss must be large.
 _LBFGS_LOSS_SCALE = 1000
@@ -23,17 +28,22 @@ _HOPELESS_DAMPING = 1e10
 
 def least_squares(model: nn.Sequential, part: Part) -> None:
     """Solve the output layer as `fitted` does without refinement."""
-    w, b = float64_parameters(model)[:2]
-    head = fitting.least_squares(torch.sigmoid(part.x.double() @ w.T + b), part.y.double())
-    load_parameters(model, w, b, *head[:2])
+    _give_stage(fitting.solve, model, part)
 
 
 def refinement(model: nn.Sequential, part: Part) -> None:
-    """Give any start `fitted`'s second stage."""
-    w, b = float64_parameters(model)[:2]
-    draw, head = fitting.refined(Draw(w, b), part.x.double(), part.y.double(), seeded(0))
-    assert head
-    load_parameters(model, *draw[:2], *head[:2])
+    """Give any start `fitted`'s refinement: from that start alone, and with no committee."""
+    _give_stage(fitting.refine_as_it_stands, model, part)
+
+
+def _give_stage(stage: fitting.Stage, model: nn.Sequential, part: Part) -> None:
+    with isolated(0) as generator:
+        sample = read_sample(model, part.x, part.y, generator)
+        wiring = Wiring.of(model, sample)
+        plan = make_plan(wiring, METHODS["fitted"], chosen_layers(model, None), Overrides())
+        layers = linear_layers(model).items()
+        start = Start({name: Draw(layer.weight.double(), layer.bias.double()) for name, layer in layers})
+        write(model, fitting.carry_out(stage, plan, start, generator))
 
 
 def lbfgs(model: nn.Sequential, part: Part, evaluations: int = 2000) -> None:

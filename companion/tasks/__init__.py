@@ -7,7 +7,7 @@ import torch
 
 from mlpinit_core.lab.splits import Part, Split, split_rows
 
-from . import functions, paper, tables
+from . import functions, paper, physics, tables
 
 #: Draws at most so many rows of inputs and targets.
 Task = Callable[[np.random.Generator, int], tuple[np.ndarray, np.ndarray]]
@@ -41,7 +41,24 @@ OTHER: dict[str, Task] = {
     "Jacksboro": tables.jacksboro,
     "wave": functions.wave,
 }
-TASKS = PAPER | SMOOTH | TABLES | OTHER
+#: `fitted`'s defaults were tuned on these, and not on the six that follow.
+PHYSICS_TUNING: dict[str, Task] = {
+    "damped swing": physics.damped_swing,
+    "resonance": physics.resonance,
+    "column load": physics.column_load,
+    "push-pull circuit": physics.push_pull,
+    "plume": physics.plume,
+    "wing weight": physics.wing_weight,
+}
+PHYSICS_HELD_BACK: dict[str, Task] = {
+    "Planck": physics.planck,
+    "projectile": physics.projectile,
+    "two slits": physics.two_slits,
+    "transistor": physics.transistor,
+    "heat exchanger": physics.heat_exchanger,
+    "cantilever": physics.cantilever,
+}
+TASKS = PAPER | SMOOTH | TABLES | OTHER | PHYSICS_TUNING | PHYSICS_HELD_BACK
 
 _BENCHMARK_ROWS = 1000
 

@@ -11,6 +11,6 @@ The method, from the inside out:
 """
 
 from .anatomy import check_regression
-from .stages import carry_out, fit, refine_as_it_stands, solve
+from .stages import Stage, carry_out, fit, refine_as_it_stands, solve
 
-__all__ = ["carry_out", "check_regression", "fit", "refine_as_it_stands", "solve"]
+__all__ = ["Stage", "carry_out", "check_regression", "fit", "refine_as_it_stands", "solve"]

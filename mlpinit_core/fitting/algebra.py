@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.linalg import LinAlgError, solve_triangular
 
-_ROUNDING = 1e-14  # of the mean diagonal: a smaller ridge is lost in float64
+_ROUNDING = 1e-15  # of the mean diagonal: a smaller ridge is lost in float64
 _ATTEMPTS = 8  # each with ten times the ridge
 _LARGE_BLOCK = 30 * 2**20  # bytes, never touched; the allocator learns from up to 32 MiB
 _STRIP = 120  # rows: few enough to skip most of a triangle, and enough for a fast product

@@ -13,7 +13,7 @@ PULL = 0.3
 #: MacKay's power is 1, which overfits, since a linearisation undercounts. Leaving one out gives 2.
 FREEDOM_POWER = 1.5
 LEAST_FREEDOM = 1e-3  # a fit through every row still has to give some estimate of the noise
-ROUNDING_MARGIN = 3.0  # keeps the noise above what the kernel's rounding hides, as the prior moves
+ROUNDING_MARGIN = 2.0  # keeps the noise above what the kernel's rounding hides, as the prior moves
 VARIANCE_RANGE = (1e-12, 1e12)
 _TINY = 1e-9  # in the place of a count of 0
 

@@ -14,7 +14,7 @@ from .network import Network, flatten, unflatten
 #: input and one with an entry for each unit; or a single one, with an entry for each weight.
 Variances = tuple[Tensor, ...]
 
-HEAD_VARIANCE = 0.1  # at a noise of 1
+HEAD_VARIANCE = 0.02  # at a noise of 1
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from .step import Pace, step
 AIMED_ROUNDS = 15
 ROUND_STEPS = (3, 12)  # the fewest and the most
 SETTLED = 0.003  # a round ends early on an undamped step that lowers the cost by less
-PATIENCE = 3  # rounds without better evidence
+PATIENCE = 2  # rounds without better evidence
 LEAST_GAIN = 0.01  # in surprise, which is about a share of the error
 STALL = 0.25  # a fit of exact targets gains more than this in each early round
 EVIDENCE_STEPS = 2  # what the evidence rule costs

@@ -17,11 +17,12 @@ from .starts import Beginning, Recipe, begin
 
 #: What the starts share. These take under one stock training run of 2000 steps, and under four.
 SHALLOW_STEPS = 66
-DEEP_STEPS = 520
+DEEP_STEPS = 420
 TINY_STEPS = 30  # a tiny network gets a step for each weight, or so many
 START_SHARE = 0.36  # of those steps, for one of several starts
 MEMBER_STEPS = 22  # for each hidden layer
 
+BOLD=.1
 FIRST_ROWS = 1000  # at most, for the starts
 FEWEST_ROWS = 100  # a fit to a smaller sample is no better than the start
 FIRST_STEPS = 100  # fewer rows are taken if the starts could not have so many steps
@@ -122,7 +123,7 @@ class Search:
         self, beginning: Beginning, recipe: Recipe, count: int, budget: Budget
     ) -> Evidence | None:
         network = beginning.network.on(count)
-        noise = min(max(beginning.error, self.problem.least_noise), 1.0)
+        noise = min(max(beginning.error*(BOLD if recipe.stride==1 and not recipe.selected else 1), self.problem.least_noise), 1.0)
         prior = Prior.around(network, beginning.weights, noise, sparse=recipe.sparse)
         fit = Fit.of(network, prior, beginning.weights)
         return refine(fit, budget, self.progress, may_yield=recipe.yields_to_noise)

@@ -9,6 +9,7 @@ from ..activations import Activation
 
 CANDIDATES_PER_UNIT = 6
 STEEPEST = 10  # times `anchored`'s steepness
+STRAY = 0.1  # an aligned unit's weights on the other inputs, against 1 on its own
 # The candidates' Gram matrix costs rows × candidates².
 MOST_CANDIDATES = 4000
 MOST_ROWS = 4000
@@ -17,10 +18,17 @@ PENALTIES = torch.logspace(-12, 2, 15, dtype=torch.float64, device="cpu")  # by 
 _TINY = 1e-100
 
 
-def anchored_units(inputs: Tensor, count: int, deviation: float, generator: Generator) -> Tensor:
-    """`anchored`, for a block's inputs. Without a bias the hyperplanes pass through the origin."""
+def anchored_units(inputs: Tensor, count: int, deviation: float, generator: Generator, *, aligned: bool = False) -> Tensor:
+    """`anchored`, for a block's inputs. Without a bias the hyperplanes pass through the origin.
+
+    `aligned` units take the inputs in turn, and each looks almost only at its own.
+    """
     x = inputs[:, :-1]
     directions = torch.randn(x.shape[1], count, dtype=x.dtype, generator=generator)
+    if aligned:
+        columns = torch.arange(len(directions))[:, None]
+        is_own = torch.arange(count) % max(len(directions), 1) == columns
+        directions = torch.where(is_own, directions.sign(), STRAY * directions)
     anchors = x[torch.randint(len(x), (count,), generator=generator)]
     biases = -(directions * anchors.T).sum(0) * inputs[0, -1]
     units = torch.cat([directions, biases[None]])

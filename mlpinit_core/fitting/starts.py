@@ -22,7 +22,9 @@ class Recipe:
     name: str
     gentleness: float | None = GENTLENESS  # with None, layers keep the weights that they have
     selected: str | None = None  # the layer whose units are selected
-    sparse: bool = False  # each weight of the first layer has a variance of its own
+    # Formulas bend each input on its own before they mix them. So in a sparse start, each unit of
+    # the first layer looks at one input, and each of its weights has a variance of its own.
+    sparse: bool = False
     yields_to_noise: bool = False
     # A member of a committee has every `stride`-th unit of each layer. The others are left at 0.
     first_unit: int = 0
@@ -31,7 +33,7 @@ class Recipe:
 
 GIVEN = Recipe("given", gentleness=None)
 GENTLE = Recipe("gentle")
-SPARSE = Recipe("gentle and sparse", sparse=True)
+SPARSE = Recipe("sparse", sparse=True)
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def start_recipes(problem: Problem) -> list[Recipe]:
         return [replace(_selected(problem), yields_to_noise=True)]
     is_small = problem.runner.layers[first].weight.numel() <= MOST_SPARSE_WEIGHTS
     sparse = SPARSE if is_small else GENTLE
-    return [GENTLE, sparse, _selected(problem), sparse]
+    return [sparse, _selected(problem), GENTLE, sparse]
 
 
 def member_recipes(problem: Problem) -> list[Recipe]:
@@ -82,7 +84,7 @@ def begin(problem: Problem, recipe: Recipe, generator: Generator) -> Beginning:
             matrices[name] = selected_units(block.inputs(x), y, len(units), activation, generator)
         elif recipe.gentleness:
             deviation = recipe.gentleness * (activation.deviation if activation else DEVIATION)
-            matrices[name] = anchored_units(block.inputs(x), len(units), deviation, generator)
+            matrices[name] = anchored_units(block.inputs(x), len(units), deviation, generator, aligned=recipe.sparse and not matrices)
         else:
             matrices[name] = block.read(x)
         block.write(matrices[name])

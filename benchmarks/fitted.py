@@ -1,0 +1,214 @@
+"""`fitted` against a Gaussian process and against Adam, and what it costs.
+
+`python -m benchmarks.fitted [TABLE ...]` prints these tables alone.
+"""
+
+import argparse
+import copy
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise, product
+
+import numpy as np
+import torch
+from torch import nn
+
+from companion.networks import seeded
+from companion.rivals import gaussian_process
+from companion.tasks import PHYSICS_HELD_BACK, PHYSICS_TUNING, TABLES, split_task
+from mlpinit_core import initialize
+from mlpinit_core._random import isolated
+from mlpinit_core.lab.splits import Part
+from mlpinit_core.lab.stats import geometric_mean, ratio
+from mlpinit_core.lab.sweeps import sweep
+from mlpinit_core.lab.tuning import RATES, error, tune
+
+from .markdown import heading, row
+from .measuring import in_new_process, seconds_and_peak_mib
+from .training import stock_loop
+
+DEEP = (32, 32, 32)
+SEEDS = 5
+LEAST_ERROR = 1e-9  # a smaller one counts as this
+STOCK_STEPS = 2000
+HELD_BACK_TABLES = ("fair", "star98")
+SIZES = [  # rows, hidden widths, outputs
+    (600, DEEP, 1),
+    (2500, DEEP, 1),
+    (10_000, DEEP, 1),
+    (10_000, (100,), 1),
+    (600, (1000,), 1),
+    (600, (1000, 1000), 1),
+    (600, DEEP, 10),
+    (600, (32,) * 10, 1),
+    (10_000, (1000,), 10),
+]
+SIZE_INPUTS = 8
+FRESH_ROWS = 2000
+FURTHER_TRAINING = [  # the optimiser, and its rate
+    (torch.optim.Adam, 1e-3),
+    (torch.optim.Adam, 1e-6),
+    (torch.optim.Adam, 1e-8),
+    (torch.optim.SGD, 1e-2),
+    (torch.optim.SGD, 1e-6),
+    (torch.optim.SGD, 1e-8),
+]
+FURTHER_STEPS = 200
+
+
+def process_table(seeds: int = SEEDS) -> Iterator[str]:
+    columns = ["Task", "Inputs", "Set", "Gaussian process", "fitted", "The process's over ours"]
+    yield heading(f"Test error without noise: three GELU layers of 32, {seeds} seeds", *columns)
+    for label, tasks in [("tuning", PHYSICS_TUNING), ("held back", PHYSICS_HELD_BACK)]:
+        gains = []
+        for task, errors in _by_task(_against_process, list(tasks), seeds).items():
+            theirs, ours = errors.clip(min=LEAST_ERROR).T
+            gains.append(ratio(theirs, ours))
+            inputs = split_task(task, 0).train.x.shape[1]
+            means = [f"{geometric_mean(each).value:.1e}" for each in (theirs, ours)]
+            yield row(task, inputs, label, *means, gains[-1])
+        values = [gain.value for gain in gains]
+        yield row("**median; least**", "", label, "", "", f"{np.median(values):.3g}; {min(values):.3g}")
+
+
+def noise_table(seeds: int = SEEDS) -> Iterator[str]:
+    columns = ["Table", "Set", "Default after Adam", "fitted, untrained", "Ours over the default's"]
+    yield heading(f"Test error on noisy tables: three GELU layers of 32, {seeds} seeds", *columns)
+    logs = []
+    for task, errors in _by_task(_against_adam, list(TABLES), seeds).items():
+        theirs, ours = errors.T
+        logs.append(np.log(ours / theirs))
+        label = "held back" if task in HELD_BACK_TABLES else "tuning"
+        means = [f"{geometric_mean(each).value:.3f}" for each in (theirs, ours)]
+        yield row(task, label, *means, ratio(ours, theirs))
+    yield row("**together**", "", "", "", geometric_mean(np.exp(np.mean(logs, axis=0))))
+
+
+def time_table(seeds: int = SEEDS) -> Iterator[str]:
+    columns = ["Task", "Network", "fitted", f"{STOCK_STEPS} stock steps", "Ratio"]
+    yield heading(f"Processor seconds on one thread, {seeds} seeds", *columns)
+    networks = {"3 × 32 GELU": (DEEP, nn.GELU), "100 sigmoid": ((100,), nn.Sigmoid)}
+    for label, task in product(networks, ["Franke", "wing weight", "anes96"]):
+        jobs = [(task, *networks[label], seed) for seed in range(seeds)]
+        ours, stock = np.array(sweep(_times, jobs, parallel=False)).T
+        yield row(task, label, f"{ours.mean():.2f}", f"{stock.mean():.2f}", ratio(ours, stock))
+
+
+def size_table() -> Iterator[str]:
+    columns = ["Rows", "Hidden layers", "Outputs", "Seconds", "Peak MiB", "Test error", "Left out"]
+    yield heading(f"`fitted` at size: {SIZE_INPUTS} inputs, GELU, one thread, one seed", *columns)
+    for size in SIZES:
+        yield in_new_process(_size_row, *size)
+
+
+def further_training_table(seeds: int = SEEDS) -> Iterator[str]:
+    title = f"{FURTHER_STEPS} more steps on piston: three GELU layers of 32, {seeds} seeds"
+    yield heading(title, "Optimiser", "Rate", "Test error over the fit's")
+    before, *after = np.array(sweep(_trained_further, [(seed,) for seed in range(seeds)])).T
+    for (kind, rate), errors in zip(FURTHER_TRAINING, after, strict=True):
+        yield row(kind.__name__, f"{rate:.0e}", ratio(errors, before) if np.isfinite(errors).all() else "diverges")
+
+
+def _by_task(measure: Callable, tasks: list[str], seeds: int) -> dict[str, np.ndarray]:
+    results = np.array(sweep(measure, list(product(tasks, range(seeds)))))
+    return dict(zip(tasks, results.reshape(len(tasks), seeds, -1), strict=True))
+
+
+def _network(part: Part, hidden: Sequence[int], activation: type, seed: int) -> nn.Sequential:
+    """With PyTorch's default weights."""
+    widths = [part.x.shape[1], *hidden, part.y.shape[1]]
+    with isolated(seed):
+        steps = [step for pair in pairwise(widths) for step in (nn.Linear(*pair), activation())]
+    return nn.Sequential(*steps[:-1])
+
+
+def _fitted(part: Part, seed: int, hidden: Sequence[int] = DEEP, activation: type = nn.GELU) -> nn.Module:
+    model = _network(part, hidden, activation, seed)
+    initialize(model, "fitted", x=part.x, y=part.y, generator=seeded(seed))
+    return model
+
+
+def _against_process(task: str, seed: int) -> tuple[float, float]:
+    split = split_task(task, seed)
+    process = gaussian_process(split.train, split.validation)
+    theirs = float((process(split.test.x) - split.test.y).square().mean())
+    return theirs, error(_fitted(split.train, seed), split.test)
+
+
+def _against_adam(task: str, seed: int) -> tuple[float, float]:
+    split = split_task(task, seed)
+    default = _network(split.train, DEEP, nn.GELU, seed)
+    (trained,) = tune([(default, split)], RATES, STOCK_STEPS, torch.device("cpu"))
+    return trained.test, error(_fitted(split.train, seed), split.test)
+
+
+def _times(task: str, hidden: Sequence[int], activation: type, seed: int) -> tuple[float, float]:
+    part = split_task(task, seed).train
+    default = _network(part, hidden, activation, seed)
+    stock_loop(default, *part, 1, torch.optim.Adam)  # the first step loads much of PyTorch
+    began = time.process_time()
+    _fitted(part, seed, hidden, activation)
+    between = time.process_time()
+    stock_loop(default, *part, STOCK_STEPS, torch.optim.Adam)
+    return between - began, time.process_time() - between
+
+
+def _size_row(rows: int, hidden: Sequence[int], outputs: int) -> str:
+    """On a smooth target."""
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    directions = torch.randn(SIZE_INPUTS, outputs) * 3 / SIZE_INPUTS**0.5
+    x = torch.rand(FRESH_ROWS + rows, SIZE_INPUTS)
+    y = (x @ directions).sin() * x[:, :1] / (1 + x[:, 1:2] * x[:, 2:3])
+    y = y / y[:FRESH_ROWS].std(0)
+    fresh = Part(x[:FRESH_ROWS], y[:FRESH_ROWS])
+    train = Part(x[FRESH_ROWS:], y[FRESH_ROWS:])
+    model = _network(train, hidden, nn.GELU, 0)
+    notes: list[str] = []
+    took, peak = seconds_and_peak_mib(
+        lambda: notes.extend(initialize(model, "fitted", x=train.x, y=train.y).notes)
+    )
+    left_out = [note for note in notes if "refined on" in note or "left out" in note]
+    figures = [f"{took:.0f}", f"{peak:,.0f}", f"{error(model, fresh):.1e}"]
+    layers = f"{len(hidden)} × {hidden[0]}"
+    return row(f"{rows:,}", layers, outputs, *figures, " ".join(left_out) or "Nothing")
+
+
+def _trained_further(seed: int) -> list[float]:
+    split = split_task("piston", seed)
+    models = [_fitted(split.train, seed)]
+    for kind, rate in FURTHER_TRAINING:
+        models.append(copy.deepcopy(models[0]))
+        stock_loop(models[-1], *split.train, FURTHER_STEPS, partial(kind, lr=rate))
+    return [error(model, split.test) for model in models]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("benchmarks.fitted")
+    parser.add_argument("tables", nargs="*", help="process, noise, time, further or size")
+    parser.add_argument("--seeds", type=int, default=SEEDS)
+    asked = parser.parse_args()
+    known = tables(asked.seeds)
+    if asked.seeds < 2:
+        parser.error("an interval needs at least 2 seeds")
+    if unknown := set(asked.tables) - set(known):
+        parser.error(f"unknown table {min(unknown)!r}: the choices are {', '.join(known)}")
+    for name in asked.tables or known:
+        for line in known[name]:
+            print(line, flush=True)
+
+
+def tables(seeds: int = SEEDS) -> dict[str, Iterator[str]]:
+    """Each is measured as it is read."""
+    return {
+        "process": process_table(seeds),
+        "noise": noise_table(seeds),
+        "time": time_table(seeds),
+        "further": further_training_table(seeds),
+        "size": size_table(),
+    }
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+"""The rival of `fitted`: a Gaussian process with a length scale for each input."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from torch import Tensor
+
+from mlpinit_core.lab.splits import Part
+
+#: From squared scaled distances: the correlations, and -2 times their slopes.
+Kernel = Callable[[Tensor], tuple[Tensor, Tensor]]
+
+LEAST_NUGGET = 1e-13  # noise over signal: about the least that a float64 factor can bear
+LENGTHS = (1e-2, 1e4)  # in standard deviations; at the longest, an input has dropped out
+STARTS = ((0.5, 1e-4), (2.0, 1e-6), (6.0, 1e-9))  # a length for all inputs, and a nugget
+SCOUTING_ROWS = 200  # each start is first tuned on these, which is 20 times as quick
+# Near the least nugget the likelihood is rough with rounding, so a longer search finds nothing.
+SEARCH = {"maxfun": 100, "ftol": 1e-7, "maxls": 10}
+
+
+def squared_exponential(squares: Tensor) -> tuple[Tensor, Tensor]:
+    correlation = (squares / -2).exp_()
+    return correlation, correlation
+
+
+def matern_five_halves(squares: Tensor) -> tuple[Tensor, Tensor]:
+    distance = (5 * squares).sqrt_()
+    decay = (-distance).exp_()
+    return (1 + distance + distance**2 / 3) * decay, 5 / 3 * (1 + distance) * decay
+
+
+@dataclass(frozen=True)
+class Process:
+    """The posterior mean, for standardised targets of one column."""
+
+    kernel: Kernel
+    lengths: Tensor
+    rows: Tensor
+    weights: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        squares = _squared_distances(x.double() / self.lengths, self.rows / self.lengths)
+        return self.kernel(squares)[0] @ self.weights
+
+
+def gaussian_process(train: Part, validation: Part) -> Process:
+    """Tune each kernel by marginal likelihood, and keep the better on the validation rows."""
+    x = train.x.double()
+    y = train.y.double()
+    processes = [_tuned(kernel, x, y) for kernel in (squared_exponential, matern_five_halves)]
+    return min(processes, key=lambda process: float((process(validation.x) - validation.y).norm()))
+
+
+def _tuned(kernel: Kernel, x: Tensor, y: Tensor) -> Process:
+    starts = [np.log([*[length] * x.shape[1], nugget]) for length, nugget in STARTS]
+    scouted = [_search(start, kernel, x[:SCOUTING_ROWS], y[:SCOUTING_ROWS]) for start in starts]
+    best_scout = min(scouted, key=lambda logs: surprise(logs, kernel, x, y)[0])
+    found = [_search(start, kernel, x, y) for start in (best_scout, starts[1])]
+    logs = min(found, key=lambda logs: surprise(logs, kernel, x, y)[0])
+    lengths = torch.tensor(logs[:-1]).exp()
+    correlation = kernel(_squared_distances(x / lengths, x / lengths))[0]
+    weights = torch.cholesky_solve(y, _factor(correlation, math.exp(logs[-1]))[0])
+    return Process(kernel, lengths, x, weights)
+
+
+def _search(start: np.ndarray, kernel: Kernel, x: Tensor, y: Tensor) -> np.ndarray:
+    bounds = np.log([*[LENGTHS] * x.shape[1], (LEAST_NUGGET, 10)])
+    found = minimize(surprise, start, (kernel, x, y), "L-BFGS-B", jac=True, bounds=bounds, options=SEARCH)
+    return found.x
+
+
+def surprise(logs: np.ndarray, kernel: Kernel, x: Tensor, y: Tensor) -> tuple[float, np.ndarray]:
+    """Minus twice the log marginal likelihood of a row, up to a constant, and its gradient.
+
+    `logs` are the logarithms of the lengths and the nugget. The signal's variance is at its best.
+    """
+    scaled = x / torch.tensor(logs[:-1]).exp()
+    correlation, slope = kernel(_squared_distances(scaled, scaled))
+    factor, nugget = _factor(correlation, math.exp(logs[-1]))
+    weights = torch.cholesky_solve(y, factor)
+    signal = float((y * weights).mean())
+    value = math.log(signal) + 2 * float(factor.diagonal().log().mean())
+    pull = torch.cholesky_inverse(factor).T.addmm_(weights, weights.T, alpha=-1 / signal)
+    by_nugget = nugget * float(pull.trace())
+    pull *= slope
+    pull.fill_diagonal_(0)
+    by_length = 2 * (pull.sum(1) @ scaled**2 - (scaled * (pull @ scaled)).sum(0))
+    return value, np.append(by_length.numpy(), by_nugget) / len(x)
+
+
+def _factor(correlation: Tensor, nugget: float) -> tuple[Tensor, float]:
+    """The Cholesky factor, and the nugget, which grows if rounding has swamped it."""
+    identity = torch.eye(len(correlation), dtype=correlation.dtype)
+    factor, failed = torch.linalg.cholesky_ex(correlation.add(identity, alpha=nugget))
+    return _factor(correlation, 3 * nugget) if failed else (factor, nugget)
+
+
+def _squared_distances(a: Tensor, b: Tensor) -> Tensor:
+    # The quicker form, by a matrix product, loses the digits that a tiny nugget needs.
+    return torch.cdist(a, b, compute_mode="donot_use_mm_for_euclid_dist").square_()
