@@ -69,7 +69,9 @@ def process_table(seeds: int = SEEDS) -> Iterator[str]:
             means = [f"{geometric_mean(each).value:.1e}" for each in (theirs, ours)]
             yield row(task, inputs, label, *means, gains[-1])
         values = [gain.value for gain in gains]
-        yield row("**median; least**", "", label, "", "", f"{np.median(values):.3g}; {min(values):.3g}")
+        yield row(
+            "**median; least**", "", label, "", "", f"{np.median(values):.3g}; {min(values):.3g}"
+        )
 
 
 def noise_table(seeds: int = SEEDS) -> Iterator[str]:
@@ -107,7 +109,11 @@ def further_training_table(seeds: int = SEEDS) -> Iterator[str]:
     yield heading(title, "Optimiser", "Rate", "Test error over the fit's")
     before, *after = np.array(sweep(_trained_further, [(seed,) for seed in range(seeds)])).T
     for (kind, rate), errors in zip(FURTHER_TRAINING, after, strict=True):
-        yield row(kind.__name__, f"{rate:.0e}", ratio(errors, before) if np.isfinite(errors).all() else "diverges")
+        yield row(
+            kind.__name__,
+            f"{rate:.0e}",
+            ratio(errors, before) if np.isfinite(errors).all() else "diverges",
+        )
 
 
 def _by_task(measure: Callable, tasks: list[str], seeds: int) -> dict[str, np.ndarray]:
@@ -123,7 +129,9 @@ def _network(part: Part, hidden: Sequence[int], activation: type, seed: int) -> 
     return nn.Sequential(*steps[:-1])
 
 
-def _fitted(part: Part, seed: int, hidden: Sequence[int] = DEEP, activation: type = nn.GELU) -> nn.Module:
+def _fitted(
+    part: Part, seed: int, hidden: Sequence[int] = DEEP, activation: type = nn.GELU
+) -> nn.Module:
     model = _network(part, hidden, activation, seed)
     initialize(model, "fitted", x=part.x, y=part.y, generator=seeded(seed))
     return model

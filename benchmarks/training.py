@@ -99,7 +99,11 @@ def measure_speed(
 
 
 def stock_loop(
-    model: nn.Module, x: Tensor, y: Tensor, steps: int, make_optimizer: type = torch.optim.RMSprop
+    model: nn.Module,
+    x: Tensor,
+    y: Tensor,
+    steps: int,
+    make_optimizer: Callable = torch.optim.RMSprop,
 ) -> None:
     optimizer = make_optimizer(model.parameters())
     for _ in range(steps):

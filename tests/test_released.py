@@ -61,7 +61,7 @@ RELEASED_METHODS = {
     "hyperplane": (ALL_THREE, "bias", {}),
     "anchored": (ALL_THREE, "x bias", {}),
     "critical": (ALL_THREE, "bias", {"gain": None}),
-    "fitted": (S_SHAPED, "x y bias", {"refine": True}),
+    "fitted": (S_SHAPED, "x y", {"refine": True}),
     "nguyen_widrow": (S_SHAPED, "bias", {}),
     "mittal": (S_SHAPED, "bias", {"a": 4.0}),
     "halawa": (S_SHAPED, "x y bias", {"cells": 4}),

@@ -4,4 +4,11 @@ from .optimisers import lbfgs, least_squares, levenberg_marquardt, refinement
 from .process import gaussian_process
 from .starts import seeded_contestant
 
-__all__ = ["gaussian_process", "lbfgs", "least_squares", "levenberg_marquardt", "refinement", "seeded_contestant"]
+__all__ = [
+    "gaussian_process",
+    "lbfgs",
+    "least_squares",
+    "levenberg_marquardt",
+    "refinement",
+    "seeded_contestant",
+]

@@ -42,7 +42,9 @@ def _give_stage(stage: fitting.Stage, model: nn.Sequential, part: Part) -> None:
         wiring = Wiring.of(model, sample)
         plan = make_plan(wiring, METHODS["fitted"], chosen_layers(model, None), Overrides())
         layers = linear_layers(model).items()
-        start = Start({name: Draw(layer.weight.double(), layer.bias.double()) for name, layer in layers})
+        start = Start(
+            {name: Draw(layer.weight.double(), layer.bias.double()) for name, layer in layers}
+        )
         write(model, fitting.carry_out(stage, plan, start, generator))
 
 

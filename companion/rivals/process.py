@@ -69,7 +69,9 @@ def _tuned(kernel: Kernel, x: Tensor, y: Tensor) -> Process:
 
 def _search(start: np.ndarray, kernel: Kernel, x: Tensor, y: Tensor) -> np.ndarray:
     bounds = np.log([*[LENGTHS] * x.shape[1], (LEAST_NUGGET, 10)])
-    found = minimize(surprise, start, (kernel, x, y), "L-BFGS-B", jac=True, bounds=bounds, options=SEARCH)
+    found = minimize(
+        surprise, start, (kernel, x, y), "L-BFGS-B", jac=True, bounds=bounds, options=SEARCH
+    )
     return found.x
 
 

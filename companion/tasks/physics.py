@@ -20,14 +20,23 @@ def resonance(drive: ndarray, natural: ndarray, damping: ndarray, force: ndarray
 
 
 @on_box((0.5, 2), (0.02, 0.04), (70e9, 200e9), (200e6, 400e6), UNIT)
-def column_load(length: ndarray, radius: ndarray, modulus: ndarray, strength: ndarray, _idle: ndarray) -> ndarray:
+def column_load(
+    length: ndarray, radius: ndarray, modulus: ndarray, strength: ndarray, _idle: ndarray
+) -> ndarray:
     """A round column buckles or yields, whichever comes first: a kink."""
     buckling = pi**3 * modulus * radius**4 / (4 * length**2)
     return np.minimum(buckling, strength * pi * radius**2)
 
 
 @on_box((50, 150), (25, 70), (0.5, 3), (1.2, 2.5), (0.25, 1.2), (50, 300))
-def push_pull(upper: ndarray, lower: ndarray, feedback: ndarray, first: ndarray, second: ndarray, gain: ndarray) -> ndarray:
+def push_pull(
+    upper: ndarray,
+    lower: ndarray,
+    feedback: ndarray,
+    first: ndarray,
+    second: ndarray,
+    gain: ndarray,
+) -> ndarray:
     """The midpoint voltage of a transformerless push-pull circuit."""
     base = 12 * lower / (upper + lower) + 0.74
     load = gain * (second + 9)
@@ -35,7 +44,14 @@ def push_pull(upper: ndarray, lower: ndarray, feedback: ndarray, first: ndarray,
 
 
 @on_box((1, 3), (2, 8), (300, 1500), (-150, 150), (20, 60), *[UNIT] * 3)
-def plume(rate: ndarray, wind: ndarray, downwind: ndarray, across: ndarray, height: ndarray, *_idle: ndarray) -> ndarray:
+def plume(
+    rate: ndarray,
+    wind: ndarray,
+    downwind: ndarray,
+    across: ndarray,
+    height: ndarray,
+    *_idle: ndarray,
+) -> ndarray:
     """The concentration on the ground, downwind of a chimney."""
     width = 0.16 * downwind / sqrt(1 + 1e-4 * downwind)
     depth = 0.12 * downwind
@@ -43,8 +59,30 @@ def plume(rate: ndarray, wind: ndarray, downwind: ndarray, across: ndarray, heig
     return rate * spread / (pi * wind * width * depth)
 
 
-@on_box((150, 200), (220, 300), (6, 10), (-10, 10), (16, 45), (0.5, 1), (0.08, 0.18), (2.5, 6), (1700, 2500), (0.025, 0.08))
-def wing_weight(area: ndarray, fuel: ndarray, aspect: ndarray, sweep: ndarray, pressure: ndarray, taper: ndarray, thickness: ndarray, load: ndarray, gross: ndarray, paint: ndarray) -> ndarray:
+@on_box(
+    (150, 200),
+    (220, 300),
+    (6, 10),
+    (-10, 10),
+    (16, 45),
+    (0.5, 1),
+    (0.08, 0.18),
+    (2.5, 6),
+    (1700, 2500),
+    (0.025, 0.08),
+)
+def wing_weight(
+    area: ndarray,
+    fuel: ndarray,
+    aspect: ndarray,
+    sweep: ndarray,
+    pressure: ndarray,
+    taper: ndarray,
+    thickness: ndarray,
+    load: ndarray,
+    gross: ndarray,
+    paint: ndarray,
+) -> ndarray:
     lean = cos(np.radians(sweep))
     shape = (aspect / lean**2) ** 0.6 * taper**0.04 * (100 * thickness / lean) ** -0.3
     burden = fuel**0.0035 * pressure**0.006 * (load * gross) ** 0.49
@@ -72,7 +110,9 @@ def two_slits(angle: ndarray, wavelength: ndarray, width: ndarray, gap: ndarray)
 
 
 @on_box((0, 3), (0, 3), (0.4, 0.9), (1, 3), (0, 0.1))
-def transistor(gate: ndarray, drain: ndarray, threshold: ndarray, gain: ndarray, slope: ndarray) -> ndarray:
+def transistor(
+    gate: ndarray, drain: ndarray, threshold: ndarray, gain: ndarray, slope: ndarray
+) -> ndarray:
     """A MOSFET's current, with kinks where it turns on and where it saturates."""
     overdrive = np.maximum(gate - threshold, 0)
     channel = np.minimum(drain, overdrive)
@@ -80,14 +120,30 @@ def transistor(gate: ndarray, drain: ndarray, threshold: ndarray, gain: ndarray,
 
 
 @on_box((200, 800), (1, 5), (500, 3000), (500, 3000), (70, 120), (5, 30), *[UNIT] * 2)
-def heat_exchanger(transfer: ndarray, area: ndarray, hot_flow: ndarray, cold_flow: ndarray, hot: ndarray, cold: ndarray, *_idle: ndarray) -> ndarray:
+def heat_exchanger(
+    transfer: ndarray,
+    area: ndarray,
+    hot_flow: ndarray,
+    cold_flow: ndarray,
+    hot: ndarray,
+    cold: ndarray,
+    *_idle: ndarray,
+) -> ndarray:
     """The heat that passes in parallel flow."""
     resistance = 1 / hot_flow + 1 / cold_flow
     return (hot - cold) * -np.expm1(-transfer * area * resistance) / resistance
 
 
 @on_box((80, 120), (25e6, 33e6), (2, 4), (2, 4), (200, 800), (600, 1400), *[UNIT] * 6)
-def cantilever(length: ndarray, modulus: ndarray, width: ndarray, depth: ndarray, sideways: ndarray, downward: ndarray, *_idle: ndarray) -> ndarray:
+def cantilever(
+    length: ndarray,
+    modulus: ndarray,
+    width: ndarray,
+    depth: ndarray,
+    sideways: ndarray,
+    downward: ndarray,
+    *_idle: ndarray,
+) -> ndarray:
     """The deflection of a beam's tip under two loads."""
     bending = np.hypot(downward / depth**2, sideways / width**2)
     return 4 * length**3 * bending / (modulus * width * depth)

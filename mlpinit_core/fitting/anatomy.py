@@ -13,7 +13,6 @@ from .._torch import tensors_in
 from .running import Pass, Runner
 
 
-
 class Head(NamedTuple):
     """An output layer: each of its `units` is added, as it is, to one of the model's `outputs`."""
 
@@ -79,7 +78,8 @@ def _heads(plan: Plan, gradients: dict[str, Tensor], noise: Tensor) -> tuple[int
     """A unit is added to an output if, and only if, it gets back the noise put on that output."""
     visits = plan.wiring.trace.visits
     # Of two layers that are summed, the one that reads the inputs themselves is only a shortcut.
-    names = sorted(reversed(gradients), key=lambda name: plan.layers[name].is_first)
+    latest_first = [*gradients][::-1]
+    names = sorted(latest_first, key=lambda name: plan.layers[name].is_first)
     heads: dict[str, Head] = {}
     for name in names:
         rows = len(gradients[next(iter(heads), name)])

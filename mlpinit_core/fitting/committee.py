@@ -18,7 +18,7 @@ _SAME_OUTPUTS = 1e-6  # in the targets' deviations
 
 
 def would_help(found: Evidence) -> bool:
-    """Whether the error may be noise, with so few weights in use that one member could hold them."""
+    """Whether the error may be noise, and one member could hold all the weights in use."""
     network = found.fit.network
     if min(len(block.units) for block in network.hidden) < FEWEST_UNITS * MEMBERS:
         return False

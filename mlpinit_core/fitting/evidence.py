@@ -1,6 +1,6 @@
 """The evidence rule (MacKay, 1992), which tunes the prior, and the evidence, which judges a fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
@@ -43,7 +43,7 @@ def evidence(fit: Fit, form: Form) -> Evidence:
         for layer, factors in enumerate(fit.prior.hidden)
     ]
     surprise = fit.cost + linear.log_determinant() / values
-    return Evidence(fit, surprise, determined, Prior(noise, hidden, fit.prior.head_shapes))
+    return Evidence(fit, surprise, determined, replace(fit.prior, noise=noise, hidden=hidden))
 
 
 def evidence_rule(weights: Tensor, factors: Variances, determined: list[Tensor]) -> Variances:

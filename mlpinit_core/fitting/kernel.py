@@ -35,7 +35,9 @@ def kernel(jacobian: Jacobian, prior: Prior) -> Tensor:
             a = a * factors[0].sqrt().T
             delta = delta * factors[1].sqrt()
             for rows, columns in upper_strips(size):
-                total[rows, columns].addcmul_(a[rows] @ a[columns].T, delta[rows] @ delta[columns].T)
+                total[rows, columns].addcmul_(
+                    a[rows] @ a[columns].T, delta[rows] @ delta[columns].T
+                )
     return total
 
 

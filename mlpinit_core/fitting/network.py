@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .._data.columns import Standardiser, varies
+from .._data.columns import varies
 from .problem import Problem
 from .rows import Rows
 from .running import Pass
@@ -33,19 +33,20 @@ class Block:
     constant: float  # the bias's input; 0 where there is no bias
 
     @classmethod
-    def of(
-        cls, name: str, layer: nn.Linear, units: Tensor, x: Tensor, *, is_data: Tensor
-    ) -> "Block":
-        """Columns of data come in any unit, so they are scaled. Hidden units' are only centred."""
-        columns = Standardiser.of(x)
-        scale = torch.where(is_data, columns.scale, 1.0)
-        if layer.bias is None:
-            size = x.square().mean(0).sqrt()
-            kept = size.nonzero()[:, 0]
-            scale = torch.where(is_data, 1 / size, 1.0)
-            return cls(name, layer, units, kept, x.new_zeros(len(kept)), scale[kept], 0.0)
-        kept = varies(x).nonzero()[:, 0]
-        return cls(name, layer, units, kept, columns.mean[kept], scale[kept], 1.0)
+    def of(cls, problem: Problem, name: str, units: Tensor, x: Tensor) -> "Block":
+        """Columns of data may be in any units, so they are scaled to deviation 1.
+
+        Hidden units are scaled only by their activation's range, so a sigmoid fits as a tanh does.
+        """
+        layer = problem.runner.layers[name]
+        has_bias = layer.bias is not None
+        shift = x.mean(0) if has_bias else torch.zeros_like(x[0])
+        size = (x - shift).square().mean(0).sqrt()
+        source = problem.layers[name].source
+        half_range = (source.high - source.low) / 2 if source and source.bounded else 1.0
+        scale = 1 / torch.where(problem.is_data[name], size, half_range)
+        kept = (varies(x) if has_bias else size > 0).nonzero()[:, 0]
+        return cls(name, layer, units, kept, shift[kept], scale[kept], float(has_bias))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -116,6 +117,7 @@ class Network:
     rows: Rows
     hidden: list[Block]
     heads: list[Block]
+    rounded: bool = False  # whether the hidden weights are first rounded to the model's type
 
     def on(self, count: int) -> "Network":
         """The same weights, fitted to so many of the rows."""
@@ -142,7 +144,10 @@ class Network:
             head.clear()
         result = self.problem.runner.run(self.rows.x)
         targets = self._residuals(result) - self.problem.y_mean / self.problem.y_deviation
-        return [(self._inputs(head, result), targets.index_select(1, self.outputs_of(head))) for head in self.heads]
+        return [
+            (self._inputs(head, result), targets.index_select(1, self.outputs_of(head)))
+            for head in self.heads
+        ]
 
     def residuals(self, weights: Tensor) -> Tensor:
         self.load(weights)
@@ -158,7 +163,9 @@ class Network:
             for cotangent in identity / self.problem.y_deviation
         ]
         sensitivities = [
-            _stacked([pick_columns(self.rows.among(pull[block.name]), block.units) for pull in pulls])
+            _stacked(
+                [pick_columns(self.rows.among(pull[block.name]), block.units) for pull in pulls]
+            )
             for block in self.hidden
         ]
         for head in self.heads:
@@ -171,6 +178,8 @@ class Network:
     def _load_hidden(self, weights: Tensor) -> None:
         for block, matrix in zip(self.hidden, unflatten(weights, self.shapes), strict=False):
             block.write(matrix)
+            for parameter in block.layer.parameters() if self.rounded else ():
+                parameter.copy_(parameter.to(self.problem.dtype))
 
     def _inputs(self, block: Block, result: Pass) -> Tensor:
         return block.inputs(self.rows.among(result.inputs[block.name]))

@@ -29,7 +29,7 @@ class Norms:
         self._lent_biases: dict[str, nn.Linear] = {}
 
     def hold(self, x: Inputs) -> None:
-        """A norm straight after a layer passes it on unchanged. Any other takes the rows' moments."""
+        """A norm straight after a layer passes it on as it is. Others take the rows' moments."""
 
         def hold(name: str, norm: Any, x: Tensor) -> None:
             sums = self._runner.latest.sums
@@ -49,7 +49,7 @@ class Norms:
         self._visit(x, list(self._all), hold)
 
     def settle(self, x: Inputs) -> dict[str, Tensor]:
-        """Give each norm the rows' moments, and a scale and shift that leave its output as it is."""
+        """Give each norm the rows' moments, and a scale and shift that keep its output."""
         values: dict[str, Tensor] = {}
 
         def settle(name: str, norm: Any, x: Tensor) -> None:
@@ -72,7 +72,9 @@ class Norms:
         parameters = list(self._plan.wiring.model.get_submodule(name).parameters())
         return len(parameters) == 2 and all(each.requires_grad for each in parameters)
 
-    def _visit(self, x: Inputs, names: list[str], action: Callable[[str, Any, Tensor], None]) -> None:
+    def _visit(
+        self, x: Inputs, names: list[str], action: Callable[[str, Any, Tensor], None]
+    ) -> None:
         """Run the model, and act on each of these norms just before its first call."""
         waiting = set(names)
 

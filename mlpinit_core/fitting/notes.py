@@ -79,7 +79,7 @@ def _is_same_in_training(problem: Problem) -> bool:
 def _kinked_activations(problem: Problem) -> list[str]:
     """Those whose slope takes only a few values."""
     t = torch.linspace(-2.05, 2.15, 20, dtype=torch.float64)
-    found = {problem.activations[name] for name in problem.selectable}
+    found = {problem.layers[name].activation for name in problem.selectable}
     return sorted(
         {
             activation.name

@@ -1,7 +1,7 @@
 """The Gaussian prior on the weights, and the cost that refinement lowers."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import torch
@@ -14,7 +14,8 @@ from .network import Network, flatten, unflatten
 #: input and one with an entry for each unit; or a single one, with an entry for each weight.
 Variances = tuple[Tensor, ...]
 
-HEAD_VARIANCE = 0.02  # at a noise of 1
+HEAD_VARIANCE = 0.025  # at a noise of 1
+ROUNDOFF = 0.3  # the typical error of a rounded value near 1, in its type's epsilon
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Prior:
     noise: float  # the variance of the standardised targets' noise
     hidden: list[Variances]
     head_shapes: list[tuple[int, int]]
+    blur: float  # what rounding the output layer's inputs adds to the squares, at a weight of 1
 
     @classmethod
     def around(cls, network: Network, weights: Tensor, noise: float, *, sparse: bool) -> "Prior":
@@ -30,12 +32,17 @@ class Prior:
         hidden = [_level(w.shape, float(w.square().mean())) for w in matrices]
         if sparse:
             hidden[0] = (product(hidden[0]),)
-        return cls(noise, hidden, [head.shape for head in network.heads])
+        rounding = ROUNDOFF * torch.finfo(network.problem.dtype).eps
+        blur = len(network.rows) * rounding**2
+        return cls(noise, hidden, [head.shape for head in network.heads], blur)
 
     @property
     def head(self) -> float:
-        """Clean data earns large output weights. Learning this variance by evidence runs away."""
-        return HEAD_VARIANCE / math.sqrt(self.noise)
+        """Clean data earns large output weights, until they magnify the model's own rounding.
+
+        This variance is set by rule, since learning it by evidence runs away.
+        """
+        return 1 / (math.sqrt(self.noise) / HEAD_VARIANCE + self.blur / self.noise)
 
     @cached_property
     def layers(self) -> list[Variances]:
@@ -49,7 +56,7 @@ class Prior:
     def narrowed(self, share: float) -> "Prior":
         """With this share of each hidden variance."""
         hidden = [(share * first, *rest) for first, *rest in self.hidden]
-        return Prior(self.noise, hidden, self.head_shapes)
+        return replace(self, hidden=hidden)
 
 
 @dataclass(frozen=True)

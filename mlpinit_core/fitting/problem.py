@@ -7,7 +7,8 @@ from torch import Generator, Tensor
 
 from .._data.columns import varies
 from .._model.planning import Plan
-from ..activations import GATE, Activation
+from ..activations import GATE
+from ..methods.layer import Layer
 from .anatomy import Anatomy, examine
 from .rows import Rows
 from .running import Runner
@@ -21,12 +22,12 @@ _FINEST_ROUNDING = torch.finfo(torch.float32).eps  # a float64 kernel resolves n
 class Problem:
     runner: Runner
     anatomy: Anatomy
-    activations: dict[str, Activation | None]
+    layers: dict[str, Layer]
     rows: Rows
     is_data: dict[str, Tensor]  # for each layer, the columns that no refined layer affects
     y_mean: Tensor
     y_deviation: Tensor
-    least_noise: float
+    dtype: torch.dtype  # the coarsest among the weights
 
     @classmethod
     def of(cls, plan: Plan, runner: Runner, generator: Generator) -> "Problem":
@@ -39,22 +40,27 @@ class Problem:
             if runner.layers[name].bias is None:
                 y_mean[head.outputs] = 0
         weights = [plan.wiring.trace.visits[name].module.weight for name in plan.layers]
-        rounding = max(_FINEST_ROUNDING, *(torch.finfo(weight.dtype).eps for weight in weights))
         return cls(
             runner,
             anatomy,
-            {name: layer.activation for name, layer in plan.layers.items()},
+            plan.layers,
             rows,
             _data_columns(runner, anatomy, rows, generator),
             y_mean,
             y_deviation=torch.where(varies(rows.y), rows.y.std(0, correction=0), 1.0),
-            least_noise=_ROUNDINGS * rounding**2,
+            dtype=max((weight.dtype for weight in weights), key=lambda kind: torch.finfo(kind).eps),
         )
+
+    @property
+    def least_noise(self) -> float:
+        return _ROUNDINGS * max(torch.finfo(self.dtype).eps, _FINEST_ROUNDING) ** 2
 
     @property
     def selectable(self) -> list[str]:
         """The hidden layers whose units can be judged one by one."""
-        return [name for name in self.anatomy.hidden if self.activations[name] not in (None, GATE)]
+        return [
+            name for name in self.anatomy.hidden if self.layers[name].activation not in (None, GATE)
+        ]
 
 
 def _data_columns(

@@ -25,7 +25,9 @@ EVIDENCE_STEPS = 2  # what the evidence rule costs
 FEWEST_STEPS = 8  # are worth taking
 
 
-def refine(fit: Fit, budget: Budget, progress: Progress, *, may_yield: bool = False) -> Evidence | None:
+def refine(
+    fit: Fit, budget: Budget, progress: Progress, *, may_yield: bool = False
+) -> Evidence | None:
     """The round with the best evidence: later ones overfit. None if not one could be finished.
 
     With `may_yield`, a fit that has stalled at noise ends at once, to leave time for a committee.

@@ -17,37 +17,38 @@ class Rows:
     x: Inputs
     y: Tensor  # [rows, outputs]
     total: int
-    order: Tensor | None = None  # for a model that must be given all of x, as it stands
+    order: Tensor | None = None  # where x holds sequences, or must be given whole
 
     @classmethod
     def of(cls, runner: Runner, x: Inputs, y: Tensor, generator: Generator) -> "Rows":
-        if len(x) > 1 and len(y) % len(x) == 0 and _runs_on_a_part(runner, x, len(y)):
+        is_divisible = len(y) % len(x) == 0 and _runs_on_a_part(runner, x, len(y))
+        if is_divisible:
             by_item = y.view(len(x), -1)
-            # Repeats would pass for proof that there is no noise.
-            kept = _distinct([*x.rows, by_item])
-            kept = kept[torch.randperm(len(kept), generator=generator)]
+            kept = _distinct([*x.rows, by_item])  # repeats would pass for proof of no noise
+            x = x[kept]
             y = by_item[kept].view(-1, y.shape[1])
-            return cls(x[kept], y, len(y))
         order = torch.randperm(len(y), generator=generator)
+        if is_divisible and len(x) == len(y):
+            return cls(x[order], y[order], len(y))
         return cls(x, y[order], len(y), order)
 
     def __len__(self) -> int:
         return len(self.y)
 
     def first(self, count: int) -> "Rows":
-        if self.order is not None:
-            return replace(self, y=self.y[:count])
-        per_item = self.total // len(self.x)
-        x = self.x[: -(-count // per_item)]
-        return Rows(x, self.y[:count], per_item * len(x))
+        if self.order is None:
+            return Rows(self.x[:count], self.y[:count], count)
+        return replace(self, y=self.y[:count])
 
     def among(self, values: Tensor) -> Tensor:
         """Of values for all that `x` gives, those of the rows that are fitted."""
-        return values[: len(self)] if self.order is None else values[self.order[: len(self)]]
+        return values if self.order is None else values[self.order[: len(self)]]
 
 
 def _runs_on_a_part(runner: Runner, x: Inputs, rows: int) -> bool:
     """Whether the items of x give the same outputs in other company and in another order."""
+    if len(x) == 1:
+        return False
     part = torch.arange(len(x) - 1, 0, -2)
     whole = runner.run(x).outputs(rows).view(len(x), -1)
     try:

@@ -20,9 +20,8 @@ SHALLOW_STEPS = 66
 DEEP_STEPS = 420
 TINY_STEPS = 30  # a tiny network gets a step for each weight, or so many
 START_SHARE = 0.36  # of those steps, for one of several starts
-MEMBER_STEPS = 22  # for each hidden layer
+MEMBER_STEPS = 25  # more would fit the noise
 
-BOLD=.1
 FIRST_ROWS = 1000  # at most, for the starts
 FEWEST_ROWS = 100  # a fit to a smaller sample is no better than the start
 FIRST_STEPS = 100  # fewer rows are taken if the starts could not have so many steps
@@ -109,7 +108,7 @@ class Search:
             recipe = replace(recipe, first_unit=number, stride=committee.MEMBERS)
             beginning = begin(self.problem, recipe, self.generator)
             network = beginning.network.on(count)
-            work = MEMBER_STEPS * len(network.hidden) * step_work(network)
+            work = MEMBER_STEPS * step_work(network)
             if work > self.budget.left / (committee.MEMBERS - number):
                 return False
             found = self._refine(beginning, recipe, count, self.budget.part(work))
@@ -123,14 +122,15 @@ class Search:
         self, beginning: Beginning, recipe: Recipe, count: int, budget: Budget
     ) -> Evidence | None:
         network = beginning.network.on(count)
-        noise = min(max(beginning.error*(BOLD if recipe.stride==1 and not recipe.selected else 1), self.problem.least_noise), 1.0)
+        noise = min(max(recipe.noise_share * beginning.error, self.problem.least_noise), 1.0)
         prior = Prior.around(network, beginning.weights, noise, sparse=recipe.sparse)
         fit = Fit.of(network, prior, beginning.weights)
         return refine(fit, budget, self.progress, may_yield=recipe.yields_to_noise)
 
     def _on_all_rows(self, found: Evidence) -> Fit:
-        fit = found.fit
-        return Fit.of(fit.network.on(len(self.problem.rows)), fit.prior, fit.weights)
+        """With the output layer solved for the hidden weights as the model will hold them."""
+        network = replace(found.fit.network, rows=self.problem.rows, rounded=True)
+        return Fit.of(network, found.fit.prior, found.fit.weights)
 
 
 def _first_count(network: Network) -> int:

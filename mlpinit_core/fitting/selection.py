@@ -18,7 +18,9 @@ PENALTIES = torch.logspace(-12, 2, 15, dtype=torch.float64, device="cpu")  # by 
 _TINY = 1e-100
 
 
-def anchored_units(inputs: Tensor, count: int, deviation: float, generator: Generator, *, aligned: bool = False) -> Tensor:
+def anchored_units(
+    inputs: Tensor, count: int, deviation: float, generator: Generator, *, aligned: bool = False
+) -> Tensor:
     """`anchored`, for a block's inputs. Without a bias the hyperplanes pass through the origin.
 
     `aligned` units take the inputs in turn, and each looks almost only at its own.

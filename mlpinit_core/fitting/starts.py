@@ -25,15 +25,18 @@ class Recipe:
     # Formulas bend each input on its own before they mix them. So in a sparse start, each unit of
     # the first layer looks at one input, and each of its weights has a variance of its own.
     sparse: bool = False
-    yields_to_noise: bool = False
+    # A gentle start's error is mostly signal that it cannot yet express. Taken for noise, it would
+    # keep the network linear. So the first noise is only this share of it.
+    noise_share: float = 1.0
+    yields_to_noise: bool = False  # it ends as soon as a committee would do better
     # A member of a committee has every `stride`-th unit of each layer. The others are left at 0.
     first_unit: int = 0
     stride: int = 1
 
 
 GIVEN = Recipe("given", gentleness=None)
-GENTLE = Recipe("gentle")
-SPARSE = Recipe("sparse", sparse=True)
+GENTLE = Recipe("gentle", noise_share=0.1)
+SPARSE = replace(GENTLE, name="sparse", sparse=True)
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,8 @@ def start_recipes(problem: Problem) -> list[Recipe]:
 
 
 def member_recipes(problem: Problem) -> list[Recipe]:
-    """Members that differ in kind make fewer of the same mistakes."""
-    return [GENTLE, _selected(problem)]
+    """Members that differ in kind make fewer of the same mistakes. All expect real noise."""
+    return [replace(recipe, noise_share=1.0) for recipe in (GENTLE, _selected(problem))]
 
 
 def _selected(problem: Problem) -> Recipe:
@@ -68,23 +71,27 @@ def begin(problem: Problem, recipe: Recipe, generator: Generator) -> Beginning:
     blocks: dict[str, Block] = {}
     matrices: dict[str, Tensor] = {}
 
-    def block_of(name: str, units: Tensor, x: Tensor) -> Block:
-        layer = problem.runner.layers[name]
-        return Block.of(name, layer, units, x, is_data=problem.is_data[name])
-
     def draw(name: str, x: Tensor) -> None:
         if name not in problem.anatomy.hidden:
             return
         x = rows.among(x)
-        units = torch.arange(recipe.first_unit, problem.runner.layers[name].out_features, recipe.stride)
-        blocks[name] = block = block_of(name, units, x)
-        activation = problem.activations[name]
+        units = torch.arange(
+            recipe.first_unit, problem.runner.layers[name].out_features, recipe.stride
+        )
+        blocks[name] = block = Block.of(problem, name, units, x)
+        activation = problem.layers[name].activation
         if activation and name == recipe.selected:
             y = (rows.y - problem.y_mean) / problem.y_deviation
             matrices[name] = selected_units(block.inputs(x), y, len(units), activation, generator)
         elif recipe.gentleness:
             deviation = recipe.gentleness * (activation.deviation if activation else DEVIATION)
-            matrices[name] = anchored_units(block.inputs(x), len(units), deviation, generator, aligned=recipe.sparse and not matrices)
+            matrices[name] = anchored_units(
+                block.inputs(x),
+                len(units),
+                deviation,
+                generator,
+                aligned=recipe.sparse and not matrices,
+            )
         else:
             matrices[name] = block.read(x)
         block.write(matrices[name])
@@ -92,7 +99,7 @@ def begin(problem: Problem, recipe: Recipe, generator: Generator) -> Beginning:
     reached = problem.runner.run(rows.x, observer=draw).inputs
     heads = []
     for name, head in problem.anatomy.heads.items():
-        block = block_of(name, head.units, rows.among(reached[name]))
+        block = Block.of(problem, name, head.units, rows.among(reached[name]))
         heads.append(replace(block, constant=HEAD_CONSTANT * block.constant))
     network = Network(problem, rows, list(blocks.values()), heads)
 

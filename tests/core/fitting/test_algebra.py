@@ -1,6 +1,7 @@
 """The linear algebra, each part against a plain and independent computation."""
 
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -60,7 +61,7 @@ def fit(request, monkeypatch):
         beginning = begin(problem, Recipe("steep", gentleness=1), generator)
         level = Prior.around(beginning.network, beginning.weights, 0.01, sparse=request.param)
         uneven = [tuple(f * (0.5 + torch.rand_like(f)) for f in each) for each in level.hidden]
-        prior = Prior(level.noise, uneven, level.head_shapes)
+        prior = replace(level, hidden=uneven)
     return Fit.of(beginning.network, prior, beginning.weights)
 
 
@@ -191,4 +192,6 @@ def test_the_tuned_ridge_matches_scikit_learns_leave_one_out(columns):
     theirs = RidgeCV(penalties.numpy()).fit(x, y)
     matrix, left_out = tuned_ridge(nn.functional.pad(x, (0, 1), value=1), y)
     assert left_out == pytest.approx(-theirs.best_score_, rel=1e-4)
-    assert matrix.numpy().ravel() == pytest.approx([*theirs.coef_.ravel(), *theirs.intercept_], rel=1e-3)
+    assert matrix.numpy().ravel() == pytest.approx(
+        [*theirs.coef_.ravel(), *theirs.intercept_], rel=1e-3
+    )

@@ -115,7 +115,8 @@ def test_batch_norm_without_a_scale_of_its_own_holds_in_eval_only():
 
 
 @pytest.mark.parametrize(
-    "dropout", [nn.Dropout(0.5), Custom(lambda self, h: nn.functional.dropout(h, 0.5, self.training))]
+    "dropout",
+    [nn.Dropout(0.5), Custom(lambda self, h: nn.functional.dropout(h, 0.5, self.training))],
 )
 def test_with_dropout_the_report_says_that_the_fit_holds_in_eval_only(dropout):
     model = mlp(4, 32, 1).insert(2, dropout)
@@ -269,7 +270,11 @@ def test_noise_is_not_fitted_even_if_each_row_is_there_three_times():
 
 @pytest.mark.parametrize(
     ("task", "between", "has_committee"),
-    [("grunfeld", nn.Identity(), True), ("Ackley", nn.Identity(), False), ("grunfeld", nn.LayerNorm(100), False)],
+    [
+        ("grunfeld", nn.Identity(), True),
+        ("Ackley", nn.Identity(), False),
+        ("grunfeld", nn.LayerNorm(100), False),
+    ],
 )
 def test_noise_gets_a_committee_if_the_model_keeps_units_apart(task, between, has_committee):
     split = split_task(task, 0)

@@ -15,7 +15,9 @@ from mlpinit_core.lab import FittedMLPRegressor
 def gas(rows, seed):
     """An ideal gas, in SI units."""
     rng = np.random.default_rng(seed)
-    table = pd.DataFrame({"kelvin": rng.uniform(250, 400, rows), "m3": rng.uniform(1e-3, 2e-3, rows)})
+    table = pd.DataFrame(
+        {"kelvin": rng.uniform(250, 400, rows), "m3": rng.uniform(1e-3, 2e-3, rows)}
+    )
     return table, 8.314 * table["kelvin"] / table["m3"]
 
 
