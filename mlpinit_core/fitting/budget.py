@@ -14,9 +14,13 @@ TOTAL_WORK = 7e11
 _LARGEST_SIDE = 4000  # of a matrix that is factorised: a few of them stay well within 1 GiB
 _OVERHEAD = 3e7  # Python's share of a step
 _ELEMENTWISE = 60  # what one value costs when no matrix product makes it
-_PASSES = 4  # forward, in a step; each output adds a backward one
-_HEAD_SOLVES = 2
-_THINNING = 0.9
+_TRIANGLE = 0.7  # of a whole product, for its upper triangle in strips
+_COPIES = 4  # of the matrix, that a step writes
+_PASSES = 4  # forward, in a step
+_PRODUCTS = 5  # by the Jacobian, for each output, with the backward pass
+_UPDATES = 10  # of the vector of weights
+_HEAD_SOLVES = 2  # in the line search
+_THINNING = 0.9  # of the rows, until a step is affordable
 
 
 def cheaper_form(network: Network) -> Form:
@@ -29,10 +33,11 @@ def step_work(network: Network) -> float:
     rows, outputs = network.rows.y.shape
     layers = network.problem.runner.layers.values()
     per_row = sum(layer.out_features * (layer.in_features + _ELEMENTWISE) for layer in layers)
-    passes = (_PASSES + outputs) * network.rows.total * per_row
+    passes = (_PASSES + _PRODUCTS * outputs) * network.rows.total * per_row
     sides = [sorted([rows, head.shape[0]]) for head in network.heads]
     heads = _HEAD_SOLVES * sum(short**2 * (long + short / 3) for short, long in sides)
-    return _OVERHEAD + passes + heads + min(_form_work(network).values())
+    updates = _UPDATES * _ELEMENTWISE * sum(map(math.prod, network.shapes))
+    return _OVERHEAD + passes + heads + updates + min(_form_work(network).values())
 
 
 def affordable_rows(network: Network, most: int, work: float) -> int:
@@ -46,7 +51,7 @@ def affordable_rows(network: Network, most: int, work: float) -> int:
 def _form_work(network: Network) -> dict[Form, float]:
     equations = network.rows.y.numel()
     weights = sum(inputs * units for inputs, units in network.shapes)
-    sides = sum(inputs + units + _ELEMENTWISE / 4 for inputs, units in network.shapes)
+    sides = sum(inputs + units + _ELEMENTWISE / 2 for inputs, units in network.shapes)
     return {
         ByRows: _factorising(equations, sides),
         ByWeights: _factorising(weights, equations) + _ELEMENTWISE * equations * weights,
@@ -57,7 +62,7 @@ def _factorising(side: int, terms: float) -> float:
     """Summing so many terms for each entry of a triangle, and then its Cholesky factor."""
     if side > _LARGEST_SIDE:
         return math.inf
-    return side**2 * (0.6 * terms + side / 5 + _ELEMENTWISE)
+    return side**2 * (_TRIANGLE * terms + side / 3 + _COPIES * _ELEMENTWISE)
 
 
 @dataclass

@@ -14,18 +14,32 @@ MEMBERS = 4
 FEWEST_UNITS = 2  # in each of a member's layers
 LEAST_REAL_NOISE = 1e-4  # exact targets are fitted more closely than this, unless they are hard
 SHARPNESS = 2.0  # a member's say falls about as this power of its error
+FLATTERY = 2.5  # for each determined weight; Akaike's criterion would say 2
 _SAME_OUTPUTS = 1e-6  # in the targets' deviations
 
 
 def would_help(found: Evidence) -> bool:
     """Whether the error may be noise, and one member could hold all the weights in use."""
     network = found.fit.network
-    if min(len(block.units) for block in network.hidden) < FEWEST_UNITS * MEMBERS:
-        return False
     first, *between = (block.size for block in network.hidden)
     outer = first + sum(head.size for head in network.heads)
     member_size = outer / MEMBERS + sum(between) / MEMBERS**2
     return found.next_prior.noise > LEAST_REAL_NOISE and found.determined < member_size
+
+
+def sizes(network: Network) -> list[int]:
+    """To try in turn. One cautious member stands in where the units cannot be shared."""
+    narrowest = min(len(block.units) for block in network.hidden)
+    return [MEMBERS, 1] if narrowest >= FEWEST_UNITS * MEMBERS else [1]
+
+
+def keeps_up(members: list[Evidence], single: Evidence) -> bool:
+    """Whether the members, small and briefly refined, have missed nothing that is real.
+
+    The evidence flatters a long fit, and the more so the fewer rows it has for each weight in use.
+    """
+    flattery = FLATTERY * single.determined / single.fit.network.rows.y.numel()
+    return min(member.surprise for member in members) < single.surprise + flattery
 
 
 def load_average(members: list[Fit], surprises: list[float]) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
-from .committee import MEMBERS
 from .problem import Problem
 from .search import Outcome
 
@@ -23,8 +22,8 @@ _DROPOUTS = (
 def on_refinement(problem: Problem, outcome: Outcome) -> Iterator[str]:
     total = len(problem.rows)
     layers = ", ".join(problem.anatomy.hidden)
-    if outcome.start is None:
-        how = f"as {MEMBERS} small networks side by side, averaged, since the targets look noisy"
+    if outcome.members > 1:
+        how = f"as {outcome.members} small networks side by side, averaged against noise"
     else:
         how = f"from a {outcome.start} start"
     noun = "Layers" if len(problem.anatomy.hidden) > 1 else "Layer"

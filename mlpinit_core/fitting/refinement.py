@@ -22,7 +22,7 @@ PATIENCE = 2  # rounds without better evidence
 LEAST_GAIN = 0.01  # in surprise, which is about a share of the error
 STALL = 0.25  # a fit of exact targets gains more than this in each early round
 EVIDENCE_STEPS = 2  # what the evidence rule costs
-FEWEST_STEPS = 8  # are worth taking
+FEWEST_STEPS = 6  # are worth taking
 
 
 def refine(

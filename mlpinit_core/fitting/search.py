@@ -25,7 +25,7 @@ MEMBER_STEPS = 25  # more would fit the noise
 FIRST_ROWS = 1000  # at most, for the starts
 FEWEST_ROWS = 100  # a fit to a smaller sample is no better than the start
 FIRST_STEPS = 100  # fewer rows are taken if the starts could not have so many steps
-STAGE_SHARE = 0.4  # of the work that is left, for a stage that more rows will follow
+STAGE_SHARE = 0.45  # of the work that is left, for a stage that more rows will follow
 GROWTH = 3.3  # of the rows, from one stage to the next
 STAGE_STEPS = 100
 
@@ -35,7 +35,8 @@ class Outcome:
     """How the weights that the copy now holds were found."""
 
     rows: int  # that refinement used
-    start: str | None  # None for a committee
+    start: str
+    members: int = 1
 
 
 class Search:
@@ -56,8 +57,14 @@ class Search:
         recipe, best = min(tried, key=lambda pair: pair[1].surprise)
         best = self._add_rows(best)
         count = len(best.fit.network.rows)
-        if member_recipes and committee.would_help(best) and self._convene(member_recipes, count):
-            return Outcome(count, start=None)
+        if member_recipes and committee.would_help(best):
+            for size in committee.sizes(best.fit.network):
+                members = self._members(member_recipes, size, count)
+                if not (members and committee.keeps_up(members, best)):
+                    break
+                fits = [self._on_all_rows(member) for member in members]
+                if committee.load_average(fits, [member.surprise for member in members]):
+                    return Outcome(count, "cautious", size)
         fit = self._on_all_rows(best)
         fit.network.load(fit.weights)
         return Outcome(count, recipe.name)
@@ -99,24 +106,21 @@ class Search:
             best = found
         return best
 
-    def _convene(self, recipes: list[Recipe], count: int) -> bool:
-        """Share the units among members, refine each apart, and load their average."""
+    def _members(self, recipes: list[Recipe], size: int, count: int) -> list[Evidence]:
+        """Share the units among them, and refine each apart. Empty if too little work is left."""
         members = []
-        for number in range(committee.MEMBERS):
-            self.progress.stage = f"member {number + 1} of {committee.MEMBERS}"
-            recipe = recipes[number % len(recipes)]
-            recipe = replace(recipe, first_unit=number, stride=committee.MEMBERS)
+        for number in range(size):
+            self.progress.stage = f"member {number + 1} of {size}"
+            recipe = replace(recipes[number % len(recipes)], first_unit=number, stride=size)
             beginning = begin(self.problem, recipe, self.generator)
-            network = beginning.network.on(count)
-            work = MEMBER_STEPS * step_work(network)
-            if work > self.budget.left / (committee.MEMBERS - number):
-                return False
+            work = MEMBER_STEPS * step_work(beginning.network.on(count))
+            if work > self.budget.left / (size - number):
+                return []
             found = self._refine(beginning, recipe, count, self.budget.part(work))
             if not found:
-                return False
+                return []
             members.append(found)
-        fits = [self._on_all_rows(member) for member in members]
-        return committee.load_average(fits, [member.surprise for member in members])
+        return members
 
     def _refine(
         self, beginning: Beginning, recipe: Recipe, count: int, budget: Budget

@@ -51,7 +51,11 @@ def selected_units(
     pool *= torch.logspace(0, math.log10(steepest), pool_size, dtype=pool.dtype)
     if pool_size == count:
         return pool
-    return pool[:, greedy_choice(activation.function(inputs @ pool), y[:MOST_ROWS], count)]
+    features = activation.function(inputs @ pool)
+    is_unsound = ~features.square().sum(0).isfinite()  # a steep exp overflows, a log is undefined
+    features[:, is_unsound] = 0
+    pool[:, is_unsound] = 0
+    return pool[:, greedy_choice(features, y[:MOST_ROWS], count)]
 
 
 def greedy_choice(features: Tensor, y: Tensor, count: int) -> Tensor:

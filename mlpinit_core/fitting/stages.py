@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 from torch import Generator, nn
@@ -52,9 +53,12 @@ def start_and_refine(problem: Problem, generator: Generator, *, progress: bool) 
         outcome = search.run(start_recipes(problem), member_recipes(problem))
     if outcome:
         return list(notes.on_refinement(problem, outcome))
-    selected = problem.selectable[-1] if problem.selectable else None
-    remarks = _solve(problem, Recipe("selected", gentleness=1, selected=selected), generator)
-    return [*remarks, "Refinement was left out: the network is too large for its budget."]
+    # The search has overwritten the drawn layers, so they are drawn again.
+    remarks = _solve(problem, replace(_last_selected(problem), gentleness=1), generator)
+    return [
+        *remarks,
+        "Refinement was left out: the network is too large for its budget, or overflows.",
+    ]
 
 
 def refine_as_it_stands(problem: Problem, generator: Generator) -> list[str]:
@@ -64,13 +68,16 @@ def refine_as_it_stands(problem: Problem, generator: Generator) -> list[str]:
 
 
 def select_and_solve(problem: Problem, generator: Generator) -> list[str]:
-    selected = problem.selectable[-1] if problem.selectable else None
-    return _solve(problem, Recipe("selected", gentleness=None, selected=selected), generator)
+    return _solve(problem, _last_selected(problem), generator)
 
 
 def solve(problem: Problem, generator: Generator) -> list[str]:
     """The least-squares output layer alone, for another method's start."""
     return _solve(problem, GIVEN, generator)
+
+
+def _last_selected(problem: Problem) -> Recipe:
+    return replace(GIVEN, selected=problem.selectable[-1]) if problem.selectable else GIVEN
 
 
 def _solve(problem: Problem, recipe: Recipe, generator: Generator) -> list[str]:

@@ -8,7 +8,7 @@ from .standard import lecun
 
 
 def fitted(layer: Layer, generator: Generator) -> Draw:
-    """Hidden layers start `anchored`."""
+    """Hidden layers are drawn `anchored`. Refinement then draws starts of its own."""
     return anchored(layer, generator)
 
 

@@ -283,6 +283,24 @@ def test_noise_gets_a_committee_if_the_model_keeps_units_apart(task, between, ha
     assert relative_error(model(split.test.x), split.test.y) < 0.5
 
 
+def test_a_committee_that_misses_fine_structure_is_not_used():
+    def ripples(x):
+        return ((9 * x[:, 0] * x[:, 1]).sin() * (7 * x[:, 0]).cos() + (11 * x[:, 1]).cos())[:, None]
+
+    x = 1.3 * torch.rand(400, 2, generator=seeded(0))
+    noise = 0.01
+    model = mlp(2, 40, 40, 1, activation=nn.GELU)
+    report = fit(model, x, ripples(x) + noise**0.5 * torch.randn(400, 1, generator=seeded(1)))
+    assert "side by side" not in report
+    assert (model(x) - ripples(x)).square().mean() < noise
+
+
+def test_an_activation_that_is_undefined_for_steep_units_is_fitted():
+    model = mlp(4, 32, 1, activation=lambda: Custom(lambda _, t: (t + 20).log() * t.tanh()))
+    fit_few(model)
+    assert error(model) < 0.1
+
+
 def test_more_rows_fit_better_and_the_report_says_what_was_left_out(monkeypatch):
     monkeypatch.setattr(search, "FIRST_ROWS", 100)
     x = 4 * torch.rand(1000, 4, generator=seeded(2)) - 2
