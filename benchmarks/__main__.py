@@ -10,7 +10,7 @@ import torch
 from companion.paths import BUILD
 from companion.settings import DEVICES, read_device
 
-from . import calibration, initializing, scaling, training
+from . import calibration, fitted, initializing, scaling, training
 
 
 def main() -> None:
@@ -38,7 +38,8 @@ def report(device: str) -> Iterator[str]:
     yield from initializing.many_rows_table()
     yield from scaling.scaling_table()
     yield from initializing.fitted_cost_table()
-    yield from initializing.fitted_size_table()
+    for table in fitted.tables().values():
+        yield from table
     yield from calibration.calibration_table()
 
 
