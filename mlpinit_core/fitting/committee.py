@@ -3,6 +3,8 @@
 On noisy rows their average varies less from sample to sample than one large network does.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -13,9 +15,20 @@ from .posterior import Fit
 MEMBERS = 4
 FEWEST_UNITS = 2  # in each of a member's layers
 LEAST_REAL_NOISE = 1e-4  # exact targets are fitted more closely than this, unless they are hard
+MUCH_NOISE = 0.01
 SHARPNESS = 2.0  # a member's say falls about as this power of its error
 FLATTERY = 2.5  # for each determined weight; Akaike's criterion would say 2
 _SAME_OUTPUTS = 1e-6  # in the targets' deviations
+
+
+class Member(NamedTuple):
+    found: Evidence
+    held_out: float  # its fold's surprise
+
+
+def is_in_doubt(single: Evidence) -> bool:
+    """Whether a fit has met so much noise that its evidence alone cannot be trusted."""
+    return single.next_prior.noise > MUCH_NOISE
 
 
 def would_help(found: Evidence) -> bool:
@@ -33,13 +46,13 @@ def sizes(network: Network) -> list[int]:
     return [MEMBERS, 1] if narrowest >= FEWEST_UNITS * MEMBERS else [1]
 
 
-def keeps_up(members: list[Evidence], single: Evidence) -> bool:
+def keeps_up(members: list[Member], single: Evidence) -> bool:
     """Whether the members, small and briefly refined, have missed nothing that is real.
 
     The evidence flatters a long fit, and the more so the fewer rows it has for each weight in use.
     """
     flattery = FLATTERY * single.determined / single.fit.network.rows.y.numel()
-    return min(member.surprise for member in members) < single.surprise + flattery
+    return min(member.found.surprise for member in members) < single.surprise + flattery
 
 
 def load_average(members: list[Fit], surprises: list[float]) -> bool:

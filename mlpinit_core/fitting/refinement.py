@@ -1,7 +1,7 @@
 """Refine one start: rounds of steps, each followed by the evidence rule. This is training."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -25,21 +25,37 @@ EVIDENCE_STEPS = 2  # what the evidence rule costs
 FEWEST_STEPS = 6  # are worth taking
 
 
+#: Gives a round's surprise: about the logarithm of its error on new rows.
+Judge = Callable[[Evidence], float]
+
+
+def by_evidence(found: Evidence) -> float:
+    return found.surprise
+
+
 def refine(
-    fit: Fit, budget: Budget, progress: Progress, *, may_yield: bool = False
+    fit: Fit,
+    budget: Budget,
+    progress: Progress,
+    *,
+    judge: Judge = by_evidence,
+    may_yield: bool = False,
 ) -> Evidence | None:
-    """The round with the best evidence: later ones overfit. None if not one could be finished.
+    """The round that is judged best: later ones overfit. None if not one could be finished.
 
     With `may_yield`, a fit that has stalled at noise ends at once, to leave time for a committee.
     """
     best = None
+    least = math.inf
     stale = 0
     with suppress(LinAlgError):  # the rounds before the failure still stand
         for number, latest in enumerate(rounds(fit, budget), 1):
             progress.show(len(fit.network.rows), number, latest.fit.error)
-            gain = best.surprise - latest.surprise if best else math.inf
+            surprise = judge(latest)
+            gain = least - surprise
             if gain > 0:
                 best = latest
+                least = surprise
             stale = 0 if gain > LEAST_GAIN else stale + 1
             has_met_noise = may_yield and gain < STALL and committee.would_help(latest)
             if stale == PATIENCE or has_met_noise:

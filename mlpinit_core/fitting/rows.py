@@ -40,6 +40,11 @@ class Rows:
             return Rows(self.x[:count], self.y[:count], count)
         return replace(self, y=self.y[:count])
 
+    def picked(self, places: Tensor) -> "Rows":
+        if self.order is None:
+            return Rows(self.x[places], self.y[places], len(places))
+        return replace(self, y=self.y[places], order=self.order[places])
+
     def among(self, values: Tensor) -> Tensor:
         """Of values for all that `x` gives, those of the rows that are fitted."""
         return values if self.order is None else values[self.order[: len(self)]]

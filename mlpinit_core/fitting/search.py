@@ -4,15 +4,17 @@ from dataclasses import dataclass, replace
 
 from torch import Generator
 
-from . import committee
+from . import committee, folds
 from .algebra import keep_freed_memory
 from .budget import TOTAL_WORK, Budget, affordable_rows, step_work
+from .committee import Member
 from .evidence import Evidence
+from .folds import Fold
 from .network import Network
 from .posterior import Fit, Prior
 from .problem import Problem
 from .progress import Progress
-from .refinement import FEWEST_STEPS, on_more_rows, refine
+from .refinement import FEWEST_STEPS, Judge, by_evidence, on_more_rows, refine
 from .starts import Beginning, Recipe, begin
 
 #: What the starts share. These take under one stock training run of 2000 steps, and under four.
@@ -57,14 +59,8 @@ class Search:
         recipe, best = min(tried, key=lambda pair: pair[1].surprise)
         best = self._add_rows(best)
         count = len(best.fit.network.rows)
-        if member_recipes and committee.would_help(best):
-            for size in committee.sizes(best.fit.network):
-                members = self._members(member_recipes, size, count)
-                if not (members and committee.keeps_up(members, best)):
-                    break
-                fits = [self._on_all_rows(member) for member in members]
-                if committee.load_average(fits, [member.surprise for member in members]):
-                    return Outcome(count, "cautious", size)
+        if member_recipes and (size := self._load_committee(member_recipes, recipe, best)):
+            return Outcome(count, "cautious", size)
         fit = self._on_all_rows(best)
         fit.network.load(fit.weights)
         return Outcome(count, recipe.name)
@@ -72,9 +68,7 @@ class Search:
     def _try_starts(
         self, recipes: list[Recipe], first: Beginning, count: int
     ) -> list[tuple[Recipe, Evidence]]:
-        steps = DEEP_STEPS if len(first.network.hidden) > 1 else SHALLOW_STEPS
-        steps = min(steps, max(len(first.weights), TINY_STEPS))
-        wanted = steps * step_work(first.network.on(count))
+        wanted = _steps(first) * step_work(first.network.on(count))
         share = STAGE_SHARE if count < len(self.problem.rows) else 1
         budget = self.budget.part(min(wanted, share * TOTAL_WORK))
         each = START_SHARE * wanted if len(recipes) > 1 else wanted
@@ -106,35 +100,76 @@ class Search:
             best = found
         return best
 
-    def _members(self, recipes: list[Recipe], size: int, count: int) -> list[Evidence]:
-        """Share the units among them, and refine each apart. Empty if too little work is left."""
+    def _load_committee(self, recipes: list[Recipe], rival: Recipe, single: Evidence) -> int:
+        """The number of its members; or 0, if the single fit from the `rival` start is better."""
+        count = len(single.fit.network.rows)
+        would_help = committee.would_help(single)
+        is_in_doubt = committee.is_in_doubt(single)
+        if count < folds.FEWEST_ROWS or not (would_help or is_in_doubt):
+            return 0
+        for size in committee.sizes(single.fit.network):
+            members = self._members(recipes, size, count)
+            if not members:
+                return 0
+            keeps_up = would_help and committee.keeps_up(members, single)
+            if not keeps_up and (not is_in_doubt or self._leads(rival, members[0], count)):
+                return 0
+            fits = [self._on_all_rows(member.found) for member in members]
+            if committee.load_average(fits, [member.held_out for member in members]):
+                return size
+        return 0
+
+    def _members(self, recipes: list[Recipe], size: int, count: int) -> list[Member]:
+        """Share the units among them, and refine each on its own fold. Empty if work runs out."""
         members = []
         for number in range(size):
             self.progress.stage = f"member {number + 1} of {size}"
             recipe = replace(recipes[number % len(recipes)], first_unit=number, stride=size)
-            beginning = begin(self.problem, recipe, self.generator)
-            work = MEMBER_STEPS * step_work(beginning.network.on(count))
+            fold = Fold.of(self.problem, count, number)
+            beginning = begin(fold.problem, recipe, self.generator)
+            work = MEMBER_STEPS * step_work(beginning.network)
             if work > self.budget.left / (size - number):
                 return []
-            found = self._refine(beginning, recipe, count, self.budget.part(work))
+            found = self._refine(beginning, recipe, count, self.budget.part(work), fold.surprise)
             if not found:
                 return []
-            members.append(found)
+            members.append(Member(found, fold.surprise(found)))
         return members
 
+    def _leads(self, recipe: Recipe, first: Member, count: int) -> bool:
+        """Whether a whole network, fitted again without the first member's fold, beats it there."""
+        self.progress.stage = "a check on held-out rows"
+        fold = Fold.of(self.problem, count, 0)
+        beginning = begin(fold.problem, recipe, self.generator)
+        share = START_SHARE if len(beginning.network.hidden) > 1 else 1
+        work = share * _steps(beginning) * step_work(beginning.network)
+        found = self._refine(beginning, recipe, count, self.budget.part(work))
+        return not found or fold.surprise(found) < first.held_out
+
     def _refine(
-        self, beginning: Beginning, recipe: Recipe, count: int, budget: Budget
+        self,
+        beginning: Beginning,
+        recipe: Recipe,
+        count: int,
+        budget: Budget,
+        judge: Judge = by_evidence,
     ) -> Evidence | None:
-        network = beginning.network.on(count)
+        """On at most so many rows."""
+        network = beginning.network.on(min(count, len(beginning.network.rows)))
         noise = min(max(recipe.noise_share * beginning.error, self.problem.least_noise), 1.0)
         prior = Prior.around(network, beginning.weights, noise, sparse=recipe.sparse)
         fit = Fit.of(network, prior, beginning.weights)
-        return refine(fit, budget, self.progress, may_yield=recipe.yields_to_noise)
+        return refine(fit, budget, self.progress, judge=judge, may_yield=recipe.yields_to_noise)
 
     def _on_all_rows(self, found: Evidence) -> Fit:
         """With the output layer solved for the hidden weights as the model will hold them."""
         network = replace(found.fit.network, rows=self.problem.rows, rounded=True)
         return Fit.of(network, found.fit.prior, found.fit.weights)
+
+
+def _steps(beginning: Beginning) -> int:
+    most = DEEP_STEPS if len(beginning.network.hidden) > 1 else SHALLOW_STEPS
+    return min(most, max(len(beginning.weights), TINY_STEPS))
 
 
 def _first_count(network: Network) -> int:

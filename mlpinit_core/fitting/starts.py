@@ -22,8 +22,8 @@ class Recipe:
     name: str
     gentleness: float | None = GENTLENESS  # with None, layers keep the weights that they have
     selected: str | None = None  # the layer whose units are selected
-    # Formulas bend each input on its own before they mix them. So in a sparse start, each unit of
-    # the first layer looks at one input, and each of its weights has a variance of its own.
+    # Formulas bend each input on its own before they mix them. So in a sparse start, each weight of
+    # the first layer has a variance of its own, and each unit, unless selected, looks at one input.
     sparse: bool = False
     # A gentle start's error is mostly signal that it cannot yet express. Taken for noise, it would
     # keep the network linear. So the first noise is only this share of it.
@@ -53,7 +53,7 @@ def start_recipes(problem: Problem) -> list[Recipe]:
         return [replace(_selected(problem), yields_to_noise=True)]
     is_small = problem.runner.layers[first].weight.numel() <= MOST_SPARSE_WEIGHTS
     sparse = SPARSE if is_small else GENTLE
-    return [sparse, _selected(problem), GENTLE, sparse]
+    return [sparse, replace(_selected(problem), sparse=is_small), GENTLE, sparse]
 
 
 def member_recipes(problem: Problem) -> list[Recipe]:

@@ -283,6 +283,17 @@ def test_noise_gets_a_committee_if_the_model_keeps_units_apart(task, between, ha
     assert relative_error(model(split.test.x), split.test.y) < 0.5
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_with_heavy_tails_is_not_chased(seed):
+    generator = seeded(seed)
+    x = torch.randn(2200, 4, generator=generator)
+    signal = x[:, :1]
+    is_wild = torch.rand(2200, 1, generator=generator) < 0.03
+    y = signal + torch.randn(2200, 1, generator=generator) * torch.where(is_wild, 10, 0.3)
+    model = init(mlp(4, 16, 16, 1), "fitted", x[:200], y[:200], seed=seed)
+    assert (model(x[200:]) - signal[200:]).square().mean() < 0.5
+
+
 def test_a_committee_that_misses_fine_structure_is_not_used():
     def ripples(x):
         return ((9 * x[:, 0] * x[:, 1]).sin() * (7 * x[:, 0]).cos() + (11 * x[:, 1]).cos())[:, None]

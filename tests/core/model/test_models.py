@@ -233,7 +233,16 @@ def test_models_without_usable_layers_are_refused(method):
             initialize(model, method, x=X, y=Y)
 
 
-@every_method
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_fitted_allows_for_the_rounding_of_its_weights(dtype):
+    def error(kind):
+        model = init(mlp([3, 30, 1]).to(kind), "fitted", X, Y).to(dtype).double()
+        return (model(X.double()) - Y).square().mean()
+
+    assert error(dtype) < error(torch.float64) / 2
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "fitted"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 def test_weights_are_computed_in_float64_and_cast_once(method, dtype):
     exact, cast = (
