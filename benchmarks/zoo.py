@@ -15,7 +15,7 @@ STEPS = 300
 RATE = 1e-3
 ROWS = 400
 INPUTS = 4
-FIRST_SEED = 100  # the thresholds were set on other draws
+FIRST_SEED = 300  # the thresholds were set on other draws
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "sigmoid": nn.Sigmoid,
