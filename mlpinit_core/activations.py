@@ -49,10 +49,6 @@ class Activation:
     active: tuple[float, float]  # outside this interval of t the function is flat
     bounded: bool
     squash: float | None = None  # turns a logistic unit's weights into the same unit's
-    # For the batched trainer: the module, the function in place, and (error, h) -> h = error·φ′.
-    module: type[nn.Module] | None = None
-    apply_: Function | None = None
-    chain_: Callable[[Tensor, Tensor], Tensor] | None = None
 
     @property
     def is_classic(self) -> bool:
@@ -127,7 +123,7 @@ def recognise(function: Function, description: str) -> Activation:
             return classic
         if factor:
             low, high = sorted([factor * classic.low + shift, factor * classic.high + shift])
-            return replace(classic, function=function, low=low, high=high, module=None)
+            return replace(classic, function=function, low=low, high=high)
     usual = (name for name, other in _USUAL.items() if _span(values - other(PROBE)) < _ALIKE)
     return _measured(function, next(usual, description))
 
@@ -213,7 +209,6 @@ def _span(values: Tensor) -> float:
     return float(values.max() - values.min())
 
 
-_aten = torch.ops.aten
 _SIGMOID = Activation(
     "sigmoid",
     torch.sigmoid,
@@ -223,9 +218,6 @@ _SIGMOID = Activation(
     active=(-ACTIVE, ACTIVE),
     bounded=True,
     squash=1,
-    module=nn.Sigmoid,
-    apply_=Tensor.sigmoid_,
-    chain_=lambda error, h: _aten.sigmoid_backward.grad_input(error, h, grad_input=h),
 )
 # tanh(t) = 2·sigmoid(2t) − 1.
 _TANH = Activation(
@@ -237,9 +229,6 @@ _TANH = Activation(
     active=(-ACTIVE / 2, ACTIVE / 2),
     bounded=True,
     squash=0.5,
-    module=nn.Tanh,
-    apply_=Tensor.tanh_,
-    chain_=lambda error, h: _aten.tanh_backward.grad_input(error, h, grad_input=h),
 )
 # E relu(t)² = s²/2, so s = √2 gives outputs of mean square 1.
 _RELU = Activation(
@@ -250,9 +239,6 @@ _RELU = Activation(
     high=_DEVIATIONS_IN_RANGE * math.sqrt(2),
     active=(0, math.inf),
     bounded=False,
-    module=nn.ReLU,
-    apply_=Tensor.relu_,
-    chain_=lambda error, h: _aten.threshold_backward.grad_input(error, h, 0, grad_input=h),
 )
 ACTIVATIONS = {classic.name: classic for classic in (_SIGMOID, _TANH, _RELU)}
 

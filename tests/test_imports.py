@@ -11,7 +11,15 @@ from helpers import ROOT, python
 #: Each may import those before it.
 TIERS = ["mlpinit_core", "mlpinit_core.lab", "companion", "benchmarks", "notebooks", "tests"]
 CORE_NEEDS = {"mlpinit_core", "torch", "numpy", "scipy", *sys.stdlib_module_names}
-LAB_NEEDS = CORE_NEEDS | {"joblib", "matplotlib", "numba", "sklearn", "threadpoolctl", "tqdm"}
+LAB_NEEDS = CORE_NEEDS | {
+    "llvmlite",
+    "joblib",
+    "matplotlib",
+    "numba",
+    "sklearn",
+    "threadpoolctl",
+    "tqdm",
+}
 
 
 def tier(module):

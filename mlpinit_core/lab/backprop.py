@@ -1,79 +1,75 @@
-"""The gradient of a batch of MLPs of any depth, on any device, by batched matrix products."""
+"""The gradient of a batch of MLPs of any depth, by batched matrix products: the engine for a GPU.
+
+Every buffer and view is made once, so a step launches five operations a layer, and nothing else.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from ..activations import ACTIVATIONS, Activation
-from .networks import LayerViews, Shape
+from .networks import Shape
+from .nonlinearities import Nonlinearity
+from .rows import Rows
 
 
-@dataclass(frozen=True)
 class _Layer:
-    """One layer of every network, with buffers ``[networks, units, rows]`` made once."""
+    """One layer of every network. Signals are ``[networks, units, rows]``."""
 
-    parameters: LayerViews
-    gradient: LayerViews
-    activation: Activation | None
-    input: Tensor
-    output: Tensor
-    error: Tensor  # the loss's derivative by the output
+    def __init__(
+        self, matrix: Tensor, gradient: Tensor, nonlinearity: Nonlinearity, inputs: Tensor
+    ) -> None:
+        networks, units, _ = matrix.shape
+        self.matrix = matrix
+        self.transposed_weights = _without_last(matrix.mT)
+        self.gradient = gradient
+        self.nonlinearity = nonlinearity
+        self.inputs = inputs
+        self.transposed_inputs = inputs.mT
+        self.sums = inputs.new_empty(networks, units, inputs.shape[2])
+        self.delta = torch.empty_like(self.sums)
+        # The line of ones is the next layer's bias's input.
+        self.outputs_and_ones = inputs.new_ones(networks, units + 1, inputs.shape[2])
+        self.outputs = _without_last(self.outputs_and_ones)
 
     def forward(self) -> None:
-        torch.baddbmm(self.parameters.bias, self.parameters.weight, self.input, out=self.output)
-        if self.activation and self.activation.apply_:
-            self.activation.apply_(self.output)
+        torch.bmm(self.matrix, self.inputs, out=self.sums)
+        self.nonlinearity.apply(self.sums, out=self.outputs)
 
-    def backward(self, error_below: Tensor | None) -> None:
-        """Write the gradient, and pass the error down. This overwrites the output."""
-        if self.activation and self.activation.chain_:
-            delta = self.activation.chain_(self.error, self.output)
-        else:
-            delta = self.output.copy_(self.error)
-        self.gradient.weight.copy_(torch.bmm(delta, self.input.mT))
-        torch.sum(delta, 2, keepdim=True, out=self.gradient.bias)
-        if error_below is not None:
-            torch.bmm(self.parameters.weight.mT, delta, out=error_below)
+    def backward(self, below: "_Layer | None") -> None:
+        """From the loss's derivative by the outputs, which `delta` holds."""
+        self.nonlinearity.chain(self.delta, self.sums, self.outputs)
+        torch.bmm(self.delta, self.transposed_inputs, out=self.gradient)
+        if below:
+            torch.bmm(self.transposed_weights, self.delta, out=below.delta)
 
 
 def differentiator(
-    shape: Shape, flat: Tensor, gradient: Tensor, x: Tensor, y: Tensor
+    shape: Shape, flat: Tensor, gradient: Tensor, rows: Rows
 ) -> Callable[[], Tensor]:
     """A function that writes the gradient at the current `flat`, and returns the losses."""
-    layers = _layers(shape, flat, gradient, x)
-    errors_below = [None, *(layer.error for layer in layers[:-1])]
-    downwards = list(zip(layers, errors_below, strict=True))[::-1]
+    ones = torch.ones_like(rows.x.narrow(1, 0, 1))
+    signal = torch.cat([rows.x, ones], dim=1).expand(len(flat), -1, -1)
+    layers = []
+    for each in zip(shape.unpack(flat), shape.unpack(gradient), shape.nonlinearities, strict=True):
+        layers.append(_Layer(*each, signal))
+        signal = layers[-1].outputs_and_ones
+    downwards = list(zip(layers, [None, *layers], strict=False))[::-1]
     last = layers[-1]
-    targets = y.T.contiguous()
+    twice_shares = 2 * rows.shares
 
     def differentiate() -> Tensor:
         for layer in layers:
             layer.forward()
-        residuals = torch.sub(last.output, targets, out=last.error)
-        losses = residuals.square().mean((1, 2))
-        last.error.mul_(2 / y.numel())
-        for layer, error_below in downwards:
-            layer.backward(error_below)
+        misses = last.outputs - rows.y
+        torch.mul(misses, twice_shares, out=last.delta)
+        losses = misses.mul_(last.delta).sum((1, 2)).div_(2)
+        for layer, below in downwards:
+            layer.backward(below)
         return losses
 
     return differentiate
 
 
-def _layers(shape: Shape, flat: Tensor, gradient: Tensor, x: Tensor) -> list[_Layer]:
-    networks = len(flat)
-    rows = len(x)
-    # Only one layer's error is needed at a time, so they all share this memory.
-    errors = x.new_empty(networks * max(shape.widths[1:]) * rows)
-    signal = x.T.contiguous().expand(networks, -1, -1)
-    layers = []
-    for parameters, gradients, name, width in zip(
-        shape.unpack(flat), shape.unpack(gradient), shape.activations, shape.widths[1:], strict=True
-    ):
-        activation = ACTIVATIONS[name] if name else None
-        output = x.new_empty(networks, width, rows)
-        error = errors.narrow(0, 0, output.numel()).view_as(output)
-        layers.append(_Layer(parameters, gradients, activation, signal, output, error))
-        signal = output
-    return layers
+def _without_last(lines: Tensor) -> Tensor:
+    return lines.narrow(1, 0, lines.shape[1] - 1)

@@ -34,6 +34,7 @@ def compare(
     device: str | torch.device | None = None,
     loss: str | Score = "mse",
     batch_size: int | None = None,
+    search: bool = False,
 ) -> Comparison:
     """Compare initializers by their test loss over seeds. "pytorch" is always included.
 
@@ -54,6 +55,8 @@ def compare(
         device: As for `train`.
         loss: "mse", "cross_entropy", "binary_cross_entropy", or a function of output and target.
         batch_size: The rows in each step; by default all.
+        search: End runs that have diverged or clearly lost, and extend `rates` for each method
+            and seed until the best one is neither the lowest nor the highest.
 
     Returns:
         A row for each method, and a sentence that sums them up.
@@ -79,10 +82,14 @@ def compare(
         trials = [
             trial for each in starts.models.values() for trial in zip(each, splits, strict=True)
         ]
-        tuned = iter(tune(trials, rates, steps, where, loss=problem.loss, batch_size=batch_size))
+        tuned = iter(
+            tune(
+                trials, rates, steps, where, loss=problem.loss, batch_size=batch_size, search=search
+            )
+        )
     outcomes = {label: [next(tuned) for _ in splits] for label in starts.models}
     rows = tuple(starts.refused.get(label) or method_result(label, outcomes) for label in entrants)
-    runs = seeds * len(set(rates) - {0})
+    runs = {label: sum(outcome.tried for outcome in own) for label, own in outcomes.items()}
     summary = _CONSTANT if problem.is_constant else summarise(rows, runs)
     return Comparison(rows, (*problem.notes, *starts.notes), summary, problem.loss.title)
 

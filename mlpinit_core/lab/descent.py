@@ -10,7 +10,13 @@ from torch import Tensor
 from .._names import choose
 from . import backprop, kernel
 from .networks import Shape
+from .rows import Rows
 from .sweeps import progress
+
+#: What a network carries from step to step: its weights, and its gradient's mean and mean square.
+SLOTS = 3
+# In a layer with more weights, matrix products are all that matter, and BLAS does them faster.
+_MOST_KERNEL_WEIGHTS = 2**17
 
 # PyTorch's defaults, so that a stock loop takes the same steps.
 _RMSPROP_SQUARE_DECAY = 0.99
@@ -50,17 +56,17 @@ class Recipe:
 
 
 class _RMSprop:
-    """Moves `flat` in place, in buffers made once."""
+    """Moves the weights in place, in buffers made once."""
 
     square_decay = _RMSPROP_SQUARE_DECAY
 
-    def __init__(self, flat: Tensor, rates: Tensor) -> None:
-        self.flat = flat
+    def __init__(self, state: Tensor, rates: Tensor) -> None:
+        self.flat, self.mean, self.mean_square = state.unbind()
         self.rates = rates.unsqueeze(1)
-        self.mean_square = torch.zeros_like(flat)
-        self.scratch = torch.zeros_like(flat)
+        self.scratch = torch.zeros_like(self.flat)
 
-    def step(self, gradient: Tensor, factor: float) -> None:
+    def step(self, gradient: Tensor, factor: float, number: int) -> None:
+        """`number` counts from 1."""
         self._move(gradient, self._running_rms(gradient), factor)
 
     def _running_rms(self, gradient: Tensor) -> Tensor:
@@ -78,15 +84,9 @@ class _Adam(_RMSprop):
 
     square_decay = _ADAM_SQUARE_DECAY
 
-    def __init__(self, flat: Tensor, rates: Tensor) -> None:
-        super().__init__(flat, rates)
-        self.mean = torch.zeros_like(flat)
-        self.steps_taken = 0
-
-    def step(self, gradient: Tensor, factor: float) -> None:
-        self.steps_taken += 1
-        mean_correction = 1 - _ADAM_MEAN_DECAY**self.steps_taken
-        square_correction = 1 - self.square_decay**self.steps_taken
+    def step(self, gradient: Tensor, factor: float, number: int) -> None:
+        mean_correction = 1 - _ADAM_MEAN_DECAY**number
+        square_correction = 1 - self.square_decay**number
         self.mean.lerp_(gradient, _ADAM_MEAN_GAIN)
         rms = self._running_rms(gradient).div_(math.sqrt(square_correction))
         self._move(self.mean, rms, factor / mean_correction)
@@ -96,20 +96,23 @@ _OPTIMIZERS = {"rmsprop": _RMSprop, "adam": _Adam}
 
 
 def descend(
-    shape: Shape, flat: Tensor, x: Tensor, y: Tensor, rates: Tensor, recipe: Recipe
+    shape: Shape, state: Tensor, rows: Rows, rates: Tensor, recipe: Recipe, steps: range
 ) -> Tensor:
-    """Train `flat`, ``[networks, parameters]``, in place, and return the losses.
+    """Take these of the recipe's steps, in place, and return the losses ``[networks, steps]``.
 
-    No step reads a value back, so a GPU never waits for the host.
+    `state` is ``[SLOTS, networks, parameters]``. No step reads a value back, so a GPU never waits
+    for the host.
     """
-    gradient = torch.zeros_like(flat)
-    piled_up = torch.zeros_like(flat)
-    engine = kernel if kernel.fits(shape, flat.device) else backprop
-    differentiate = engine.differentiator(shape, flat, gradient, x, y)
-    optimizer = _OPTIMIZERS[recipe.optimizer](flat, rates)
-    losses = flat.new_empty(recipe.steps, len(flat))
-    for step in progress(range(recipe.steps), recipe.steps, "steps"):
-        losses.select(0, step).copy_(differentiate())
+    assert recipe.zero_grad or not steps.start, "Piled-up gradients are not kept between calls."
+    optimizer = _OPTIMIZERS[recipe.optimizer](state, rates)
+    gradient = torch.zeros_like(optimizer.flat)
+    piled_up = torch.zeros_like(gradient)
+    is_small = max(map(math.prod, shape.matrices)) <= _MOST_KERNEL_WEIGHTS
+    engine = kernel if is_small and state.device.type == "cpu" else backprop
+    differentiate = engine.differentiator(shape, optimizer.flat, gradient, rows)
+    losses = state.new_empty(len(steps), len(gradient))
+    for step in progress(steps, len(steps), "steps"):
+        losses.select(0, step - steps.start).copy_(differentiate())
         used = gradient if recipe.zero_grad else piled_up.add_(gradient)
-        optimizer.step(used, recipe.factor(step))
+        optimizer.step(used, recipe.factor(step), step + 1)
     return losses.T

@@ -139,6 +139,9 @@ def _as_it_is(output: Tensor) -> Tensor:
     return output
 
 
+CROSS_ENTROPY = _cross_entropy(_as_it_is)
+
+
 def _log(probabilities: Tensor) -> Tensor:
     return probabilities.clamp(min=torch.finfo(probabilities.dtype).tiny).log()
 

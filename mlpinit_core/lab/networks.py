@@ -1,55 +1,54 @@
 """The MLPs that `train` can batch, and their form as one flat vector of parameters."""
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from .._model.layers import steps
-from ..activations import ACTIVATIONS
-
-
-class LayerViews(NamedTuple):
-    """One layer of every network in a batch, as views of the flat vectors."""
-
-    weight: Tensor  # [networks, out, in]
-    bias: Tensor  # [networks, out, 1]
+from .nonlinearities import IDENTITY, NAMES, Nonlinearity, read_nonlinearity
 
 
 @dataclass(frozen=True)
 class Shape:
-    widths: tuple[int, ...]
-    activations: tuple[str | None, ...]  # what follows each layer, by its name in ACTIVATIONS
+    """In a flat vector each layer is a matrix ``[units, inputs + 1]``, with the bias last."""
 
-    def unpack(self, flat: Tensor) -> list[LayerViews]:
-        """The layers within `flat`, ``[networks, parameters]``."""
-        layers = []
-        rest = flat
-        for fan_in, fan_out in pairwise(self.widths):
-            sizes = [fan_out * fan_in, fan_out]
-            weight, bias, rest = rest.split([*sizes, rest.shape[1] - sum(sizes)], dim=1)
-            weight = weight.unflatten(1, (fan_out, fan_in))
-            layers.append(LayerViews(weight, bias.unflatten(1, (fan_out, 1))))
-        return layers
+    widths: tuple[int, ...]
+    nonlinearities: tuple[Nonlinearity, ...]  # what follows each layer
+
+    @property
+    def matrices(self) -> list[tuple[int, int]]:
+        return [(units, inputs + 1) for inputs, units in pairwise(self.widths)]
+
+    @property
+    def size(self) -> int:
+        return sum(map(math.prod, self.matrices))
+
+    def unpack(self, flat: Tensor) -> list[Tensor]:
+        """Views of the matrices within the last dimension of `flat`."""
+        parts = flat.split(list(map(math.prod, self.matrices)), dim=-1)
+        return [part.unflatten(-1, size) for part, size in zip(parts, self.matrices, strict=True)]
 
 
 def parameters(model: nn.Module) -> list[Tensor]:
-    """In the order of the flat vector."""
-    layers = [step for step in steps(model) if isinstance(step, nn.Linear)]
-    return [tensor for layer in layers for tensor in (layer.weight, layer.bias)]
+    return [tensor for layer in _linears(model) for tensor in (layer.weight, layer.bias)]
 
 
 def to_flat(model: nn.Module) -> Tensor:
-    return torch.cat([tensor.detach().flatten() for tensor in parameters(model)])
+    matrices = [torch.column_stack([layer.weight, layer.bias]) for layer in _linears(model)]
+    return torch.cat([matrix.detach().flatten() for matrix in matrices])
 
 
-def load_flat(model: nn.Module, flat: Tensor) -> None:
-    tensors = parameters(model)
-    pieces = flat.split([tensor.numel() for tensor in tensors])
-    for tensor, piece in zip(tensors, pieces, strict=True):
-        tensor.detach().copy_(piece.view_as(tensor))
+def load_flat(model: nn.Module, shape: Shape, flat: Tensor) -> None:
+    for layer, matrix in zip(_linears(model), shape.unpack(flat), strict=True):
+        layer.weight.detach().copy_(matrix[:, :-1])
+        layer.bias.detach().copy_(matrix[:, -1])
+
+
+def _linears(model: nn.Module) -> list[nn.Linear]:
+    return [step for step in steps(model) if isinstance(step, nn.Linear)]
 
 
 def shape_of(model: nn.Module) -> Shape:
@@ -70,7 +69,7 @@ def has_repeats(tensors: list[Tensor]) -> bool:
 
 def _read_steps(model: nn.Module) -> Shape:
     widths: list[int] = []
-    activations: list[str | None] = []
+    nonlinearities: list[Nonlinearity] = []
     for step in steps(model):
         if type(step) is nn.Linear:  # a subclass may compute something else
             _check_trainable(step)
@@ -79,17 +78,17 @@ def _read_steps(model: nn.Module) -> Shape:
             if widths[-1] != step.in_features:
                 raise ValueError(f"{step} cannot follow a layer of {widths[-1]} units.")
             widths.append(step.out_features)
-            activations.append(None)
+            nonlinearities.append(IDENTITY)
             continue
-        name = _batchable_activation(step)
-        follows_linear = bool(activations) and activations[-1] is None
-        if name is None or not follows_linear:
+        nonlinearity = read_nonlinearity(step)
+        follows_linear = nonlinearities[-1:] == [IDENTITY]
+        if nonlinearity is None or not follows_linear:
             raise ValueError(
-                "train takes Sequentials of Linear layers, each with at most one Sigmoid, Tanh or "
-                f"ReLU; it cannot run this {type(step).__name__}."
+                f"train takes Sequentials of Linear layers, each with at most one {NAMES}; "
+                f"it cannot run this {type(step).__name__}."
             )
-        activations[-1] = name
-    return Shape(tuple(widths), tuple(activations))
+        nonlinearities[-1] = nonlinearity
+    return Shape(tuple(widths), tuple(nonlinearities))
 
 
 def _check_trainable(layer: nn.Linear) -> None:
@@ -98,14 +97,6 @@ def _check_trainable(layer: nn.Linear) -> None:
             raise ValueError(
                 f"train needs a plain, trainable weight and bias in every layer, unlike {layer}."
             )
-
-
-def _batchable_activation(step: nn.Module) -> str | None:
-    """The name of this module's activation, if it has the in-place steps that training needs."""
-    for activation in ACTIVATIONS.values():
-        if type(step) is activation.module and activation.apply_ and activation.chain_:
-            return activation.name
-    return None
 
 
 def _has_forward_hooks(module: nn.Module) -> bool:

@@ -26,7 +26,9 @@ _STYLES = {
     "xavier": ("#999933", "<"),
     "kumar": ("#882255", ">"),
     "yilmaz_poli": ("#332288", "p"),
-    "lsuv": ("#999999", "h"),
+    "centred": ("#999999", "h"),  # LSUV
+    "Gaussian": ("#44AA99", "d"),  # process
+    "Levenberg–Marquardt": ("#332288", "*"),
 }
 
 

@@ -15,16 +15,8 @@ from torch import nn
 from .._names import choose
 from .._random import isolated
 from ..initialization import initialize
+from .nonlinearities import MODULES
 
-_MODULES = {
-    "gelu": nn.GELU,
-    "silu": nn.SiLU,
-    "tanh": nn.Tanh,
-    "sigmoid": nn.Sigmoid,
-    "logistic": nn.Sigmoid,  # scikit-learn's name for it
-    "softplus": nn.Softplus,
-    "relu": nn.ReLU,
-}
 _SEEDS = 2**31 - 1
 
 
@@ -43,6 +35,7 @@ class FittedMLPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         module_: The float64 `nn.Sequential`, from raw inputs to raw targets.
         report_: What `initialize` reported.
 
+    >>> import numpy as np
     >>> x = np.random.default_rng(0).uniform(1, 2, (100, 2))
     >>> regressor = FittedMLPRegressor((16,), random_state=0).fit(x, x[:, 0] / x[:, 1])
     >>> regressor.predict([[1.5, 1.2]]).round(3)
@@ -99,7 +92,7 @@ class FittedMLPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         hidden = list(sizes) if isinstance(sizes, Sequence | np.ndarray) else [sizes]
         if not all(isinstance(size, Integral) and size > 0 for size in hidden):
             raise ValueError(f"hidden_layer_sizes must be positive integers, not {sizes!r}.")
-        activation = _MODULES[choose(self.activation, _MODULES, "activation")]
+        activation = MODULES[choose(self.activation, MODULES, "activation")]
         steps: list[nn.Module] = []
         with isolated(0):  # a new layer draws from the global generator
             for fan_in, fan_out in pairwise([inputs, *hidden, outputs]):

@@ -106,10 +106,10 @@ def method_result(label: str, outcomes: Mapping[str, Sequence[Outcome]]) -> Meth
     )
 
 
-def summarise(rows: Sequence[MethodResult], runs: int) -> str:
+def summarise(rows: Sequence[MethodResult], runs: Mapping[str, int]) -> str:
     """`runs` is how many each method had."""
     tried = [row for row in rows if not row.refused]
-    ruined = [row.method for row in tried if row.diverged == runs]
+    ruined = [row.method for row in tried if row.diverged == runs[row.method]]
     if DEFAULT in ruined:
         whose = "Every run" if len(ruined) == len(tried) else "Every run of the default"
         return f"{whose} diverged, so nothing can be ranked. Try smaller rates."

@@ -43,7 +43,11 @@ def sweep(
     many = len(jobs) > 1
     workers = _worker_count() if parallel and many else 1
     cached = joblib.Memory(cache, verbose=0).cache(function)
-    pool = joblib.Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None)
+    # Dask takes no notice of the number of workers, but it cannot run more jobs than it is given.
+    at_once = workers if workers > 0 else "2 * n_jobs"
+    pool = joblib.Parallel(
+        workers, return_as="generator", batch_size=1, pre_dispatch=at_once, max_nbytes=None
+    )
     results = pool(joblib.delayed(_run_job)(cached, job, many) for job in jobs)
     return list(progress(results, len(jobs), "jobs"))
 

@@ -1,25 +1,19 @@
-"""`train`: check the networks, cut them into chunks, train those side by side, and write back."""
+"""`train`: check the networks and their rows, train them side by side, and write back."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .descent import Recipe, descend
+from .batches import Run, advance
+from .descent import Recipe
 from .devices import pick_device
-from .networks import Shape, has_repeats, load_flat, parameters, shape_of, to_flat
-from .sweeps import sweep
-
-# A CPU chunk is small, so that it stays in cache and every core gets some. A GPU's is large.
-_CPU_CHUNK_NETWORKS = 8
-_CPU_CHUNK_BYTES = 2**24
-_GPU_CHUNK_BYTES = 2**32
-# The weights, two gradients, and the optimizer's three buffers.
-_COPIES_OF_PARAMETERS = 6
+from .networks import Shape, has_repeats, parameters, shape_of
 
 
 @dataclass(frozen=True)
@@ -30,16 +24,6 @@ class Group:
     x: Any
     y: Any
     lr: Any = 0.01
-
-
-class _Chunk(NamedTuple):
-    """One worker's networks. They are arrays, which the cache can hash."""
-
-    shape: Shape
-    flat: np.ndarray  # [networks, parameters]
-    x: np.ndarray
-    y: np.ndarray
-    rates: np.ndarray  # [networks]
 
 
 def train(
@@ -57,7 +41,7 @@ def train(
 
     Args:
         models: Sequentials of Linear layers with biases, each followed by at most one Sigmoid,
-            Tanh or ReLU; float32 or float64.
+            Tanh, ReLU, LeakyReLU, GELU or SiLU; float32 or float64.
         x: Inputs, ``[rows, inputs]`` or ``[rows]``, a tensor or array of the models' dtype.
         y: Targets, likewise.
         steps: How many steps to take.
@@ -65,7 +49,7 @@ def train(
         lr: One rate, or one for each model.
         schedule: "cosine" is a 5% warm-up with cosine decay.
         zero_grad: False lets gradients pile up, as the paper's appendix does.
-        device: Where to compute; by default a GPU if there is one. The models stay where they are.
+        device: Where to compute; by default a GPU if one works. The models stay where they are.
 
     Returns:
         The loss before each step, ``[len(models), steps]``, on the CPU. A diverged network's are
@@ -95,20 +79,16 @@ def train_groups(
 
     No model changes until all are done.
     """
-    jobs = [(chunk, recipe, str(device)) for group in groups for chunk in _chunks(group, device)]
-    results = sweep(_train_chunk, jobs, cache=cache, parallel=device.type == "cpu")
-    weights = (flat for chunk_weights, _ in results for flat in chunk_weights)
-    losses = (curve for _, chunk_losses in results for curve in chunk_losses)
-
-    by_group = []
-    for group in groups:
-        for model in group.models:
-            load_flat(model, torch.tensor(next(weights)))
-        by_group.append(torch.stack([torch.tensor(next(losses)) for _ in group.models]))
-    return by_group
+    by_group = [runs_of(group) for group in groups]
+    losses = advance(list(chain(*by_group)), recipe, range(recipe.steps), device, cache)
+    for group, runs in zip(groups, by_group, strict=True):
+        for model, run in zip(group.models, runs, strict=True):
+            run.write_to(model)
+    return [torch.from_numpy(np.stack([losses[run] for run in runs])) for runs in by_group]
 
 
-def _chunks(group: Group, device: torch.device) -> list[_Chunk]:
+def runs_of(group: Group) -> list[Run]:
+    """Each model at its start, once all has been checked."""
     shape = _common_shape(group.models)
     dtype = _common_dtype(group.models)
     x = _read_rows(group.x, "x", shape.widths[0], dtype)
@@ -116,32 +96,10 @@ def _chunks(group: Group, device: torch.device) -> list[_Chunk]:
     if len(x) != len(y):
         raise ValueError(f"x has {len(x)} rows but y has {len(y)}.")
     rates = _read_rates(group.lr, len(group.models), x.dtype)
-    flat = np.stack([to_flat(model).cpu() for model in group.models])
-
-    size = _chunk_size(shape, flat, len(x), device)
-    parts = [slice(first, first + size) for first in range(0, len(flat), size)]
-    return [_Chunk(shape, flat[part], x, y, rates[part]) for part in parts]
-
-
-def _chunk_size(shape: Shape, flat: np.ndarray, rows: int, device: torch.device) -> int:
-    """It does not depend on the number of workers, and so neither do the results."""
-    signals = rows * (sum(shape.widths) + max(shape.widths))
-    bytes_each = (signals + _COPIES_OF_PARAMETERS * flat.shape[1]) * flat.itemsize
-    if device.type == "cpu":
-        fitting = min(_CPU_CHUNK_NETWORKS, _CPU_CHUNK_BYTES // bytes_each)
-    else:
-        fitting = _GPU_CHUNK_BYTES // bytes_each
-    return max(1, fitting)
-
-
-def _train_chunk(chunk: _Chunk, recipe: Recipe, device: str) -> tuple[np.ndarray, np.ndarray]:
-    """The trained weights, and the losses."""
-    flat = torch.tensor(chunk.flat, device=device)
-    x = torch.tensor(chunk.x, device=device)
-    y = torch.tensor(chunk.y, device=device)
-    rates = torch.tensor(chunk.rates, device=device)
-    losses = descend(chunk.shape, flat, x, y, rates, recipe)
-    return flat.cpu().numpy(), losses.cpu().numpy()
+    table = (x, y)
+    return [
+        Run.of(model, shape, table, rate) for model, rate in zip(group.models, rates, strict=True)
+    ]
 
 
 def _common_shape(models: Sequence[nn.Module]) -> Shape:

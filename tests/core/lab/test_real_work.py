@@ -56,8 +56,7 @@ def test_a_binary_loss_and_accuracy_match_scikit_learn(ending):
     quick(lambda: nn.Sequential(nn.Linear(4, 1)), loss=spy, **untrained)
     make = lambda: nn.Sequential(nn.Linear(4, 1), *ending)  # noqa: E731
     row = quick(make, loss="binary_cross_entropy", **untrained).rows[1]
-    # Each run scores its trained and its untrained model on validation rows, then the test rows.
-    tests = [tested[-4], tested[-1]]
+    tests = tested[-2:]  # the test rows are scored last, seed by seed
     assert row.errors == pytest.approx([log_loss(y, t.sigmoid()) for t, y in tests], rel=1e-4)
     assert row.accuracy == pytest.approx(sum(accuracy_score(y, t > 0) for t, y in tests) / 2)
 

@@ -13,6 +13,7 @@ from test_training import data, networks
 
 from mlpinit_core.lab import train
 from mlpinit_core.lab.descent import Recipe
+from mlpinit_core.lab.sweeps import sweep
 from mlpinit_core.lab.training import Group, train_groups
 
 SCRIPT = """
@@ -52,6 +53,25 @@ def test_a_dask_cluster_gives_the_same_results():
         spread = losses([3, 30, 2])
         assert all(client.run(lambda: "mlpinit_core.lab.training" in sys.modules).values())
     assert spread.equal(losses([3, 30, 2]))
+
+
+def busy_span(_):
+    began = time.time()
+    time.sleep(0.2)
+    return began, time.time()
+
+
+def test_a_limit_on_workers_holds_under_dask():
+    distributed = pytest.importorskip("distributed", reason="needs the extra 'cluster'")
+    options = {"n_workers": 4, "threads_per_worker": 1, "dashboard_address": None}
+
+    def most_at_once(**limit):
+        with joblib.parallel_config(backend="dask", **limit):
+            spans = sweep(busy_span, [(number,) for number in range(8)])
+        return max(sum(began <= time < ended for began, ended in spans) for time, _ in spans)
+
+    with distributed.Client(processes=False, **options):
+        assert most_at_once(n_jobs=2) == 2 < most_at_once()
 
 
 def test_the_callers_threads_and_denormals_are_kept():

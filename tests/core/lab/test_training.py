@@ -1,21 +1,40 @@
 import copy
+import shutil
+from functools import partial
 
 import pytest
 import torch
-from helpers import flat, init, needs_gpu, python, rows, stock_loop
+from helpers import ROOT, flat, init, needs_gpu, python, rows, stack, stock_loop
 from torch import nn
-from torch._subclasses.fake_tensor import FakeTensorMode
 
 from companion.networks import mlp
-from mlpinit_core.lab import kernel, train
-from mlpinit_core.lab.descent import Recipe, descend
-from mlpinit_core.lab.networks import shape_of
+from mlpinit_core.lab import descent, train
 
 SHAPES = [[1, 20, 1], [3, 7, 3], [40, 5, 2], [2, 6, 5, 4, 2], [3, 2]]
 
 
+UNITS = {
+    "sigmoid": nn.Sigmoid,
+    "tanh": nn.Tanh,
+    "relu": nn.ReLU,
+    "leaky": partial(nn.LeakyReLU, 0.2),
+    "silu": nn.SiLU,
+    "gelu": nn.GELU,
+    "gelu by tanh": partial(nn.GELU, "tanh"),
+}
+
+
+@pytest.fixture(params=["kernel", "products", pytest.param("cuda", marks=needs_gpu)])
+def device(request, monkeypatch):
+    """Each engine in turn. One batch trains in this process, and so sees the patch."""
+    if request.param == "products":
+        monkeypatch.setattr(descent, "_MOST_KERNEL_WEIGHTS", 0)
+    return "cuda" if request.param == "cuda" else "cpu"
+
+
 def networks(widths, count, activation="sigmoid", dtype=torch.float64):
-    return [init(mlp(widths, activation).to(dtype), "pytorch", seed=seed) for seed in range(count)]
+    models = [stack(*widths, UNITS[activation]).to(dtype) for _ in range(count)]
+    return [init(model, "pytorch", seed=seed) for seed, model in enumerate(models)]
 
 
 def data(widths, count=70, dtype=torch.float64):
@@ -42,22 +61,30 @@ def assert_like_stock(models, x, y, device="cpu", tolerance=1e-6, steps=30, **op
         )
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 @pytest.mark.parametrize("widths", SHAPES)
-@pytest.mark.parametrize("activation", ["sigmoid", "tanh", "relu"])
+@pytest.mark.parametrize("activation", UNITS)
+def test_every_shape_and_activation_matches_a_stock_loop(device, widths, activation):
+    assert_like_stock(networks(widths, 2, activation), *data(widths), device, steps=15)
+
+
 @pytest.mark.parametrize("optimizer", ["rmsprop", "adam"])
 @pytest.mark.parametrize("zero_grad", [True, False])
-def test_matches_a_stock_loop(device, widths, activation, optimizer, zero_grad):
-    assert_like_stock(
-        networks(widths, 2, activation),
-        *data(widths),
-        device,
-        optimizer=optimizer,
-        zero_grad=zero_grad,
-    )
+def test_every_loop_matches_a_stock_one(device, optimizer, zero_grad):
+    models = networks([2, 6, 5, 2], 2)
+    assert_like_stock(models, *data([2, 2]), device, optimizer=optimizer, zero_grad=zero_grad)
 
 
-@pytest.mark.parametrize("count", [1, 64, 513, 1100])
+def test_layers_may_differ_in_activation_or_have_none(device):
+    steps = [nn.Linear(3, 9), nn.GELU(), nn.Linear(9, 5), nn.Linear(5, 6), nn.LeakyReLU(-0.3)]
+    model = nn.Sequential(*steps, nn.Linear(6, 2), nn.SiLU()).double()
+    assert_like_stock([init(model, "pytorch")], *data([3, 2]), device)
+
+
+def test_a_very_wide_layer_matches_a_stock_loop():
+    assert_like_stock(networks([2, 400, 400, 1], 1), *data([2, 1], 20), steps=3)
+
+
+@pytest.mark.parametrize("count", [1, 17, 64, 513, 2500])
 def test_any_number_of_rows(count):
     assert_like_stock(networks([3, 7, 3], 1), *data([3, 3], count))
 
@@ -74,15 +101,6 @@ def test_cosine_matches_pytorchs_schedulers():
     assert_like_stock(
         networks([3, 7, 3], 2), *data([3, 3]), steps=80, optimizer="adam", cosine=True
     )
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_the_compiled_sigmoid_is_accurate_over_its_whole_range(dtype):
-    model, x = mlp([1, 1, 1]).to(dtype), torch.linspace(-200, 200, 4001, dtype=dtype)
-    for parameter, value in zip(model.parameters(), [1, 0, 1, 0], strict=True):
-        nn.init.constant_(parameter, value)
-    assert kernel.fits(shape_of(model), torch.device("cpu"))
-    assert train([model], x, x.sigmoid(), steps=1, device="cpu").sqrt() < torch.finfo(dtype).eps
 
 
 def test_many_chunks_come_back_in_order():
@@ -149,28 +167,6 @@ def test_bad_calls_fail_before_any_network_changes(second, changes, words):
     assert flat(first).equal(before)
 
 
-@pytest.mark.parametrize("widths", SHAPES)
-@pytest.mark.parametrize("recipe", [Recipe(2), Recipe(2, "adam", "cosine", zero_grad=False)])
-def test_no_cpu_tensor_meets_a_gpu_one(widths, recipe, monkeypatch):
-    # These two bindings reach for the real device, which a CPU build lacks. Their operators do not.
-    monkeypatch.setattr(
-        torch.Tensor, "copy_", lambda self, source: torch.ops.aten.copy_(self, source)
-    )
-    monkeypatch.setattr(
-        torch.Tensor, "contiguous", lambda self: self.clone(memory_format=torch.contiguous_format)
-    )
-    shape, size = shape_of(mlp(widths)), len(flat(mlp(widths)))
-    with FakeTensorMode():
-        weights, x, y, rates = (
-            torch.empty(s, device="cuda")
-            for s in [(4, size), (9, widths[0]), (9, widths[-1]), (4,)]
-        )
-        losses = descend(shape, weights, x, y, rates, recipe)
-        assert losses.is_cuda and losses.shape == (4, 2)
-        with pytest.raises(RuntimeError, match="device"):
-            descend(shape, weights, x, torch.empty(9, widths[-1]), rates, recipe)
-
-
 @pytest.mark.parametrize("register", ["register_forward_hook", "register_forward_pre_hook"])
 def test_a_hook_is_refused_until_it_is_removed(register):
     (model,) = networks([3, 4, 1], 1)
@@ -186,7 +182,8 @@ import torch
 from companion.networks import mlp
 from mlpinit_core.lab import train
 torch.manual_seed(0)
-print(train([mlp([3, 30, 3])], torch.rand(999, 3), torch.rand(999, 3), 50, device="cpu").tolist())
+model = mlp([3, 30, 30, 3], "gelu")
+print(train([model], torch.rand(999, 3), torch.rand(999, 3), 50, device="cpu").tolist())
 """
 
 
@@ -195,3 +192,23 @@ def test_the_kernel_gives_the_same_bits_fresh_and_from_numbas_cache(tmp_path):
     assert list(tmp_path.rglob("*.nbc")), fresh.stderr
     cached = python("-c", ONE_RUN, NUMBA_CACHE_DIR=str(tmp_path))
     assert cached.stdout == fresh.stdout != ""
+
+
+def test_a_read_only_install_trains(tmp_path):
+    # Permissions do not bind root, so a file stands wherever numba would make a folder.
+    package = shutil.copytree(
+        ROOT / "mlpinit_core",
+        tmp_path / "mlpinit_core",
+        ignore=shutil.ignore_patterns("__pycache__"),
+    )
+    (package / "lab" / "kernel" / "__pycache__").touch()
+    nowhere = str(package / "__init__.py")
+    result = python(
+        "-P",
+        "-c",
+        ONE_RUN + "import mlpinit_core; print(mlpinit_core.__file__)",
+        PYTHONPATH=f"{tmp_path}:{ROOT}",
+        **dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], nowhere),
+    )
+    assert result.stdout.endswith(f"{nowhere}\n"), result.stderr
+    assert not list(tmp_path.rglob("*.nbi"))

@@ -1,0 +1,69 @@
+import numba
+import numpy as np
+import pytest
+import torch
+from test_training import UNITS
+
+from mlpinit_core.lab.kernel import products
+from mlpinit_core.lab.kernel.formulas import activate
+from mlpinit_core.lab.nonlinearities import read_nonlinearity
+
+
+def value_and_slope(module, t):
+    values = t.clone()
+    slopes = torch.empty_like(t)
+    kind, leak = read_nonlinearity(module)
+    activate(int(kind), leak, values.numpy(), slopes.numpy())
+    return values, slopes
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("name", UNITS)
+def test_each_formula_is_pytorchs_over_its_whole_range(name, dtype):
+    module = UNITS[name]()
+    t = torch.linspace(-6, 6, 4001, dtype=dtype).sinh()
+    exact = t.double().clone().requires_grad_()
+    expected = module(exact)
+    (slope,) = torch.autograd.grad(expected.sum(), exact)
+    found = [each.double() for each in value_and_slope(module, t)]
+    rounding = torch.finfo(dtype).eps
+    # A gate's rounding is multiplied by t, and in GELU's slope by up to t³/5.
+    assert ((found[0] - expected).abs() <= 4 * rounding * (1 + t.abs())).all()
+    assert ((found[1] - slope).abs() <= 100 * rounding).all()
+
+
+def test_tanh_keeps_the_digits_of_a_vanishing_signal():
+    t = torch.logspace(-30, 0, 100)
+    values, _ = value_and_slope(torch.nn.Tanh(), t)
+    torch.testing.assert_close(values, t.tanh(), rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize("name", UNITS)
+def test_nan_stays_nan(name):
+    values, _ = value_and_slope(UNITS[name](), torch.full([40], torch.nan))
+    assert values.isnan().all()
+
+
+@pytest.mark.parametrize("vector_bytes", [16, 32, 64])
+def test_the_products_are_numpys_for_any_processors_vectors(vector_bytes, monkeypatch):
+    monkeypatch.setattr(products, "_VECTOR_BYTES", {})
+    monkeypatch.setattr(products, "_LEAST_VECTOR_BYTES", vector_bytes)
+
+    @numba.njit
+    def all_three(weights, signal, out, scaled, gradient):
+        products.write_product(weights, signal, out)
+        products.scale_by_product(weights.T, out, scaled)
+        products.add_row_sums(out, signal, gradient)
+
+    # Small whole numbers, so that every order of summing gives the same bits.
+    rng = np.random.default_rng(0)
+    for units, inputs, vectors in np.ndindex(9, 7, 5):
+        rows = products.LANES * (vectors + 1)
+        shapes = [(units + 1, inputs + 1), (inputs + 1, rows), (units + 1, rows)]
+        weights, signal, out = (rng.integers(-3, 4, each).astype(np.float32) for each in shapes)
+        scaled = signal.copy()
+        gradient = weights.copy()
+        all_three(weights, signal, out, scaled, gradient)
+        assert (out == weights @ signal).all()
+        assert (scaled == signal * (weights.T @ out)).all()
+        assert (gradient == weights + out @ signal.T).all()
