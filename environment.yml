@@ -30,6 +30,5 @@ dependencies:
   - pip
   - setuptools>=77
   - pip:
-      - lsuv==0.3.0
       - swimnetworks==0.0.2
       - --editable .

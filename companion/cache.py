@@ -18,7 +18,6 @@ DEPENDENCIES = (
     "scipy",
     "numba",
     "llvmlite",
-    "lsuv",
     "swimnetworks",
     "scikit-learn",
     "statsmodels",

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -14,18 +14,34 @@ import torch
 from torch import nn
 
 from mlpinit_core.lab.descent import Recipe
+from mlpinit_core.lab.losses import CROSS_ENTROPY, SQUARED_ERROR
+from mlpinit_core.lab.splits import Part, Split
 from mlpinit_core.lab.stats import diverged_last
 from mlpinit_core.lab.sweeps import sweep
+from mlpinit_core.lab.trainers import is_batchable
 from mlpinit_core.lab.training import Group, train_groups
-from mlpinit_core.lab.tuning import RATES, error, tune
+from mlpinit_core.lab.tuning import Outcome, error, tune
 
 from .networks import Builder, seeded_mlp_for_rows
 from .rivals import seeded_contestant
-from .tasks import paper_task, split_task
+from .rivals.regressors import CPU, REGRESSORS, require_interior, squared_error
+from .tasks import CLASSES, Scaling, paper_split, paper_task, split_task
 
-#: The benchmark's network, unless an experiment names another.
-_HIDDEN = (100,)
+_RACE_RATES = (0.03, 0.1, 0.3)  # where its search starts
+_FIGURES = ("test", "accuracy", "rate", "tried", "diverged")
 _CASE_COLUMNS = ["task", "seed", "method"]
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """The network and the training that every start in one comparison gets."""
+
+    hidden: tuple[int, ...] = (100,)
+    units: str = "sigmoid"
+    scaling: Scaling = "standard"
+    steps: int = 2000
+    rates: tuple[float, ...] = (0.0, 0.03, 0.1, 0.3)  # where the search starts; 0 is no training
+    batch_size: int | None = None
 
 
 @dataclass(frozen=True)
@@ -79,46 +95,75 @@ class Bench:
         }
         return Race(losses, errors, models)
 
+    def tuned_race(
+        self, task: str, widths: Sequence[int], starts: Sequence[str], seeds: range, steps: int
+    ) -> dict[str, np.ndarray]:
+        """The held-out error on the paper's raw rows, after RMSprop at each run's best rate."""
+        splits = [paper_split(task, seed) for seed in seeds]
+        trials = [
+            (seeded_mlp_for_rows(method, widths, seed, split.train), split)
+            for method in starts
+            for seed, split in zip(seeds, splits, strict=True)
+        ]
+        outcomes = tune(
+            trials, _RACE_RATES, steps, self.device, self.cache, search=True, optimizer="rmsprop"
+        )
+        require_interior(outcomes)
+        errors = np.reshape([outcome.test for outcome in outcomes], (len(starts), -1))
+        return dict(zip(starts, errors, strict=True))
+
     def tuned(
+        self, tasks: Sequence[str], methods: Sequence[str], seeds: Sequence[int], protocol: Protocol
+    ) -> pd.DataFrame:
+        """The `test` loss after Adam, at the `rate` that a search on the validation rows finds."""
+        # One object for each split, so that its starts can share a batch.
+        splits = {key: split_task(*key, protocol.scaling) for key in product(tasks, seeds)}
+        cases = list(product(tasks, seeds, methods))
+        starts = sweep(_start, [(*case, protocol) for case in cases], cache=self.cache)
+        trials = {
+            case: (start, splits[case[:2]]) for case, start in zip(cases, starts, strict=True)
+        }
+        together = [case for case in cases if _is_plain(*trials[case], protocol)]
+        alone = [case for case in cases if case not in together]
+
+        batch = [trials[case] for case in together]
+        outcomes = tune(batch, protocol.rates, protocol.steps, self.device, self.cache, search=True)
+        # One small network at a time would leave a GPU idle, so these go to the CPU's cores.
+        outcomes += sweep(_tuned_alone, [(*case, protocol) for case in alone], cache=self.cache)
+        require_interior(outcomes)
+
+        found = dict(zip(together + alone, outcomes, strict=True))
+        figures = {name: [getattr(found[case], name) for case in cases] for name in _FIGURES}
+        return pd.DataFrame(cases, columns=_CASE_COLUMNS).assign(**figures)
+
+    def scored(
         self,
         tasks: Sequence[str],
-        methods: Sequence[str],
+        regressors: Sequence[str],
         seeds: Sequence[int],
-        *,
-        steps: int,
-        hidden: Sequence[int] = _HIDDEN,
-        rates: Sequence[float] = RATES,
-        unit_cube: bool = False,
+        rows: int | None = None,
     ) -> pd.DataFrame:
-        """Test error `before` training, and `test` after Adam at the best rate on validation."""
-        cases = list(product(tasks, seeds, methods))
-        jobs = [(*case, tuple(hidden), unit_cube) for case in cases]
-        models = sweep(_untrained_model, jobs, cache=self.cache)
-        # One object for each split, so that `tune` trains its starts as one group.
-        splits = {key: split_task(*key, unit_cube=unit_cube) for key in product(tasks, seeds)}
-        trials = [
-            (model, splits[task, seed])
-            for model, (task, seed, _) in zip(models, cases, strict=True)
-        ]
-
-        table = pd.DataFrame(cases, columns=_CASE_COLUMNS)
-        table["before"] = [error(model, split.test) for model, split in trials]
-        outcomes = tune(trials, rates, steps, self.device, self.cache)
-        return table.join(pd.DataFrame(map(asdict, outcomes)))
+        """The `test` error of each of `REGRESSORS`, from all the training rows or from so many."""
+        cases = list(product(tasks, seeds, regressors))
+        errors = sweep(regressor_error, [(*case, rows) for case in cases], cache=self.cache)
+        return pd.DataFrame(cases, columns=_CASE_COLUMNS).assign(test=errors)
 
     def finished(
         self,
         tasks: Sequence[str],
         methods: Sequence[str],
         seeds: Sequence[int],
-        finish: Callable[..., None],
-        **budget: int,
+        finish: Callable[[nn.Sequential, Part], None],
     ) -> pd.DataFrame:
-        """Test error after one of the optimisers in `rivals`, and no Adam."""
+        """The `test` error of 100 sigmoid units after one of the finishes in `rivals`."""
         cases = list(product(tasks, seeds, methods))
-        jobs = [(*case, finish, budget) for case in cases]
-        errors = sweep(_error_after, jobs, cache=self.cache)
+        errors = sweep(_error_after, [(*case, finish) for case in cases], cache=self.cache)
         return pd.DataFrame(cases, columns=_CASE_COLUMNS).assign(test=errors)
+
+
+def regressor_error(task: str, seed: int, regressor: str, rows: int | None = None) -> float:
+    split = split_task(task, seed, training_rows=rows)
+    return squared_error(REGRESSORS[regressor](split, seed), split.test)
 
 
 def errors_by(
@@ -142,20 +187,39 @@ def _as_builders(starts: Sequence[str] | Mapping[str, Builder]) -> Mapping[str, 
     return {method: partial(seeded_mlp_for_rows, method) for method in starts}
 
 
-def _untrained_model(
-    task: str, seed: int, method: str, hidden: Sequence[int], unit_cube: bool
-) -> nn.Sequential:
-    split = split_task(task, seed, unit_cube=unit_cube)
-    widths = [split.train.x.shape[1], *hidden, split.train.y.shape[1]]
+def _start(task: str, seed: int, method: str, protocol: Protocol) -> nn.Sequential:
+    split = split_task(task, seed, protocol.scaling)
+    x, y = split.train
+    outputs = int(y.max()) + 1 if task in CLASSES else y.shape[1]
+    widths = [x.shape[1], *protocol.hidden, outputs]
     # `paper_data` warns near its pole, which the notebooks discuss.
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return seeded_contestant(widths, method, seed, split)
+        return seeded_contestant(widths, method, seed, split, protocol.units)
+
+
+def _is_plain(model: nn.Module, split: Split, protocol: Protocol) -> bool:
+    is_regression = split.train.y.is_floating_point()
+    return is_regression and not protocol.batch_size and is_batchable(model, split.train)
+
+
+def _tuned_alone(task: str, seed: int, method: str, protocol: Protocol) -> Outcome:
+    split = split_task(task, seed, protocol.scaling)
+    (outcome,) = tune(
+        [(_start(task, seed, method, protocol), split)],
+        protocol.rates,
+        protocol.steps,
+        CPU,
+        loss=CROSS_ENTROPY if task in CLASSES else SQUARED_ERROR,
+        batch_size=protocol.batch_size,
+        search=True,
+    )
+    return outcome
 
 
 def _error_after(
-    task: str, seed: int, method: str, finish: Callable[..., None], budget: dict[str, int]
+    task: str, seed: int, method: str, finish: Callable[[nn.Sequential, Part], None]
 ) -> float:
-    model = _untrained_model(task, seed, method, _HIDDEN, unit_cube=False)
     split = split_task(task, seed)
-    finish(model, split.train, **budget)
+    model = _start(task, seed, method, Protocol())
+    finish(model, split.train)
     return error(model, split.test)

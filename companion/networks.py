@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mlpinit_core import initialize
-from mlpinit_core.activations import ACTIVATIONS
+from mlpinit_core.lab.nonlinearities import MODULES
 from mlpinit_core.lab.splits import Part
 
 #: Builds a network from its widths, a seed and the training rows.
@@ -22,18 +22,17 @@ def seeded(seed: int) -> torch.Generator:
 
 def mlp(widths: Sequence[int], activation: str = "sigmoid") -> nn.Sequential:
     """Linear layers of these widths, with the activation between them."""
-    make_activation = ACTIVATIONS[activation].module
-    if make_activation is None:
-        raise ValueError(f"The activation {activation!r} has no module.")
     layers: list[nn.Module] = []
     for fan_in, fan_out in pairwise(widths):
-        layers += [nn.Linear(fan_in, fan_out), make_activation()]
+        layers += [nn.Linear(fan_in, fan_out), MODULES[activation]()]
     return nn.Sequential(*layers[:-1])
 
 
-def seeded_mlp(widths: Sequence[int], method: str, seed: int, **arguments: Any) -> nn.Sequential:
-    """A sigmoid MLP, initialized by `method` from this seed."""
-    model = mlp(widths)
+def seeded_mlp(
+    widths: Sequence[int], method: str, seed: int, units: str = "sigmoid", **arguments: Any
+) -> nn.Sequential:
+    """An MLP of these units, initialized by `method` from this seed."""
+    model = mlp(widths, units)
     initialize(model, method, generator=seeded(seed), **arguments)
     return model
 
@@ -63,14 +62,3 @@ def first_layer(model: nn.Module) -> tuple[Tensor, Tensor]:
     """Its weight and bias, detached: changing them in place changes the model."""
     layer = next(module for module in model.modules() if isinstance(module, nn.Linear))
     return layer.weight.detach(), layer.bias.detach()
-
-
-def float64_parameters(model: nn.Module) -> list[Tensor]:
-    return [tensor.detach().double() for tensor in model.parameters()]
-
-
-def load_parameters(model: nn.Sequential, *values: Tensor) -> nn.Sequential:
-    """Overwrite each layer's weight and bias, in order."""
-    for tensor, value in zip(model.parameters(), values, strict=True):
-        tensor.detach().copy_(value)
-    return model

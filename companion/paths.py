@@ -7,3 +7,5 @@ NOTEBOOKS = ROOT / "notebooks"
 FIGURES = ROOT / "figures"
 BUILD = ROOT / "build"
 README = ROOT / "README.md"
+#: Each regressor's time on each task, as `make benchmark` last measured it.
+SECONDS = ROOT / "benchmarks" / "seconds.csv"

@@ -97,7 +97,7 @@ TARGETS = {
 #: Some of what each extra must bring, itself or through another.
 EXTRAS = {
     "lab": "joblib matplotlib numba threadpoolctl tqdm",
-    "notebooks": "numba pandas statsmodels papermill lsuv swimnetworks jupyterlab ipywidgets sympy",
+    "notebooks": "numba pandas statsmodels papermill swimnetworks jupyterlab ipywidgets sympy",
     "cluster": "numba dask",
     "book": "myst-nb sphinx-book-theme",
     "dev": "papermill dask myst-nb hypothesis mpmath mypy nbval psutil pytest ruff",
@@ -193,4 +193,4 @@ def test_an_extra_still_brings_what_it_is_for(extra):
 
 
 def test_the_extra_lab_brings_none_of_the_notebooks_tools():
-    assert not installed_by("lab") & {"papermill", "statsmodels", "lsuv", "swimnetworks", "ipython"}
+    assert not installed_by("lab") & {"papermill", "statsmodels", "swimnetworks", "ipython"}

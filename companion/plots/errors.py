@@ -31,8 +31,8 @@ def dot_panels(
     mark: float | None = None,
     sharex: bool = False,
 ) -> tuple[Figure, pd.DataFrame]:
-    """A panel of dots for each group. All groups have the same rows; `mark` draws a dotted line."""
-    columns = columns or len(groups)
+    """A panel of dots for each group, with the first group's rows. `mark` draws a dotted line."""
+    columns = min(columns or len(groups), len(groups))
     rows = math.ceil(len(groups) / columns)
     first_group = next(iter(groups.values()))
     height = 0.9 + 0.26 * len(first_group)
@@ -41,7 +41,7 @@ def dot_panels(
     for axis, (title, errors) in zip(axes, groups.items(), strict=False):
         if mark:
             axis.axvline(mark, color=INK, linestyle=":")
-        summaries = dots(axis, errors)
+        summaries = dots(axis, {row: errors.get(row, ()) for row in first_group})
         axis.set_title(title, fontsize=11)
         tables.append(pd.DataFrame(summaries).assign(panel=title))
     for unused in axes[len(groups) :]:

@@ -1,4 +1,4 @@
-"""Ways to finish a network of one sigmoid layer, other than Adam. Each changes it in place."""
+"""Ways to finish a network, other than Adam."""
 
 import copy
 
@@ -12,17 +12,15 @@ from mlpinit_core._model.layers import chosen_layers, linear_layers
 from mlpinit_core._model.planning import Overrides, Wiring, make_plan
 from mlpinit_core._model.writing import write
 from mlpinit_core._random import isolated
-from mlpinit_core.lab.splits import Part
+from mlpinit_core.lab.splits import Part, Split
+from mlpinit_core.lab.tuning import error
 from mlpinit_core.methods.layer import Draw, Start
 
-from ..networks import float64_parameters, load_parameters
-
-# PyTorch's L-BFGS drops curvature pairs below an absolute 1e-10, so its loss must be large.
-_LBFGS_LOSS_SCALE = 1000
-
-# The textbook schedule of Levenberg–Marquardt.
-_FIRST_DAMPING = 1e-3
-_DAMPING_FACTOR = 10
+# Marquardt's schedule, with the gentler factors that Transtrum and Sethna (2012) advise.
+_FIRST_DAMPING = 1.0
+_DAMPING_RISE = 2
+_DAMPING_FALL = 3
+_LEAST_DAMPING = 1e-12
 _HOPELESS_DAMPING = 1e10
 
 
@@ -48,71 +46,57 @@ def _give_stage(stage: fitting.Stage, model: nn.Sequential, part: Part) -> None:
         write(model, fitting.carry_out(stage, plan, start, generator))
 
 
-def lbfgs(model: nn.Sequential, part: Part, evaluations: int = 2000) -> None:
-    """PyTorch's L-BFGS in float64, with a strong Wolfe line search."""
+def levenberg_marquardt(model: nn.Sequential, split: Split, steps: int) -> nn.Sequential:
+    """The textbook method in float64, for one output. The validation rows choose the step."""
     twin = copy.deepcopy(model).double()
-    x = part.x.double()
-    y = part.y.double()
-    optimizer = torch.optim.LBFGS(
-        twin.parameters(),
-        max_iter=evaluations,
-        max_eval=evaluations,
-        tolerance_grad=0,
-        tolerance_change=0,
-        line_search_fn="strong_wolfe",
-    )
-
-    def evaluate() -> Tensor:
-        optimizer.zero_grad()
-        loss = _LBFGS_LOSS_SCALE * (twin(x) - y).square().sum()
-        loss.backward()
-        return loss.detach()
-
-    optimizer.step(evaluate)
-    load_parameters(model, *float64_parameters(twin))
-
-
-def levenberg_marquardt(model: nn.Sequential, part: Part, steps: int = 100) -> None:
-    """The textbook method in float64, for one output."""
-    twin = copy.deepcopy(model).double().requires_grad_(False)
-    x = part.x.double()
-    y = part.y.double()
+    train, validation, _ = (Part(x.double(), y.double()) for x, y in split)
+    visited = [(error(twin, validation), parameters_to_vector(twin.parameters()).detach())]
     damping = _FIRST_DAMPING
     for _ in range(steps):
-        accepted = _step_downhill(twin, x, y, damping)
+        accepted = _step_downhill(twin, train, damping)
         if accepted is None:
             break
-        damping = accepted / _DAMPING_FACTOR
-    load_parameters(model, *float64_parameters(twin))
+        damping = max(accepted / _DAMPING_FALL, _LEAST_DAMPING)
+        visited.append((error(twin, validation), parameters_to_vector(twin.parameters()).detach()))
+    _, best = min(visited, key=lambda pair: pair[0])
+    vector_to_parameters(best, twin.parameters())
+    return twin
 
 
-def _step_downhill(model: nn.Sequential, x: Tensor, y: Tensor, damping: float) -> float | None:
+@torch.no_grad()
+def _step_downhill(model: nn.Sequential, train: Part, damping: float) -> float | None:
     """Raise the damping until a step lowers the error, and return it. None if no step does."""
     before = parameters_to_vector(model.parameters())
-    residual = y - model(x)
-    jacobian = _jacobian(model, x)
-    # Solve the smaller of two equivalent systems.
-    by_rows = len(x) < len(before)
-    gram = jacobian @ jacobian.T if by_rows else jacobian.T @ jacobian
-    right_side = residual if by_rows else jacobian.T @ residual
-    identity = torch.eye(len(gram), dtype=gram.dtype)
+    residual = train.y - model(train.x)
+    layers = _inputs_and_sensitivities(model, train.x)
+    # J·Jᵀ, layer by layer: with more weights than rows, this is the smaller system.
+    gram = torch.zeros(len(residual), len(residual), dtype=residual.dtype)
+    for a, delta in layers:
+        gram.addcmul_((a @ a.T).add_(1), delta @ delta.T)
+    diagonal = gram.diagonal().clone()
 
     while damping < _HOPELESS_DAMPING:
-        solution = torch.linalg.solve_ex(gram + damping * identity, right_side).result
-        step = jacobian.T @ solution if by_rows else solution
-        vector_to_parameters(before + step[:, 0], model.parameters())
-        if (y - model(x)).norm() < residual.norm():
+        gram.diagonal().copy_(diagonal + damping)
+        factor, failed = torch.linalg.cholesky_ex(gram)
+        pull = torch.cholesky_solve(residual, factor)
+        step = [part for a, delta in layers for part in ((delta * pull).T @ a, pull.T @ delta)]
+        vector_to_parameters(before + parameters_to_vector(step), model.parameters())
+        if not failed and (train.y - model(train.x)).norm() < residual.norm():
             return damping
-        damping *= _DAMPING_FACTOR
+        damping *= _DAMPING_RISE
     vector_to_parameters(before, model.parameters())
     return None
 
 
-def _jacobian(model: nn.Sequential, x: Tensor) -> Tensor:
-    """The output's derivatives, ``[rows, parameters]``."""
-    weight, bias, output_weight, _ = float64_parameters(model)
-    hidden = torch.sigmoid(x @ weight.T + bias)
-    by_bias = hidden * (1 - hidden) * output_weight
-    by_weight = (by_bias[:, :, None] * x[:, None]).flatten(1)
-    by_output_bias = x.new_ones(len(x), 1)
-    return torch.cat([by_weight, by_bias, hidden, by_output_bias], dim=1)
+@torch.enable_grad()
+def _inputs_and_sensitivities(model: nn.Sequential, x: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """For each layer and row: its inputs, and the output's derivatives by its sums."""
+    inputs = []
+    sums = []
+    for step in model:
+        result = step(x)
+        if isinstance(step, nn.Linear):
+            inputs.append(x.detach())
+            sums.append(result)
+        x = result
+    return list(zip(inputs, torch.autograd.grad(x.sum(), sums), strict=True))

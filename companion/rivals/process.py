@@ -1,12 +1,16 @@
-"""The rival of `fitted`: a Gaussian process with a length scale for each input."""
+"""The rival of `fitted`: scikit-learn's Gaussian process, with a length scale for each input.
+
+Its own optimizer stops early, and each of its steps is slow. So the same marginal likelihood is
+maximised here, from several starts and down to a tiny noise, and scikit-learn gets the result.
+"""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 import torch
 from scipy.optimize import minimize
+from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from torch import Tensor
 
 from mlpinit_core.lab.splits import Part
@@ -15,6 +19,7 @@ from mlpinit_core.lab.splits import Part
 Kernel = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 LEAST_NUGGET = 1e-13  # noise over signal: about the least that a float64 factor can bear
+NUGGET_GROWTH = 3  # each time that a factor fails
 LENGTHS = (1e-2, 1e4)  # in standard deviations; at the longest, an input has dropped out
 STARTS = ((0.5, 1e-4), (2.0, 1e-6), (6.0, 1e-9))  # a length for all inputs, and a nugget
 SCOUTING_ROWS = 200  # each start is first tuned on these, which is 20 times as quick
@@ -33,38 +38,36 @@ def matern_five_halves(squares: Tensor) -> tuple[Tensor, Tensor]:
     return (1 + distance + distance**2 / 3) * decay, 5 / 3 * (1 + distance) * decay
 
 
-@dataclass(frozen=True)
-class Process:
-    """The posterior mean, for standardised targets of one column."""
-
-    kernel: Kernel
-    lengths: Tensor
-    rows: Tensor
-    weights: Tensor
-
-    def __call__(self, x: Tensor) -> Tensor:
-        squares = _squared_distances(x.double() / self.lengths, self.rows / self.lengths)
-        return self.kernel(squares)[0] @ self.weights
+#: Each kernel's smoothness, as a member of the Matérn family.
+SMOOTHNESS: dict[Kernel, float] = {squared_exponential: math.inf, matern_five_halves: 2.5}
 
 
-def gaussian_process(train: Part, validation: Part) -> Process:
+def gaussian_process(train: Part, validation: Part) -> GaussianProcessRegressor:
     """Tune each kernel by marginal likelihood, and keep the better on the validation rows."""
     x = train.x.double()
     y = train.y.double()
-    processes = [_tuned(kernel, x, y) for kernel in (squared_exponential, matern_five_halves)]
-    return min(processes, key=lambda process: float((process(validation.x) - validation.y).norm()))
+    processes = [_tuned(kernel, x, y) for kernel in SMOOTHNESS]
+    rows = [tensor.double().numpy() for tensor in validation]
+    return max(processes, key=lambda process: process.score(*rows))
 
 
-def _tuned(kernel: Kernel, x: Tensor, y: Tensor) -> Process:
+def _tuned(kernel: Kernel, x: Tensor, y: Tensor) -> GaussianProcessRegressor:
     starts = [np.log([*[length] * x.shape[1], nugget]) for length, nugget in STARTS]
     scouted = [_search(start, kernel, x[:SCOUTING_ROWS], y[:SCOUTING_ROWS]) for start in starts]
     best_scout = min(scouted, key=lambda logs: surprise(logs, kernel, x, y)[0])
     found = [_search(start, kernel, x, y) for start in (best_scout, starts[1])]
     logs = min(found, key=lambda logs: surprise(logs, kernel, x, y)[0])
-    lengths = torch.tensor(logs[:-1]).exp()
-    correlation = kernel(_squared_distances(x / lengths, x / lengths))[0]
-    weights = torch.cholesky_solve(y, _factor(correlation, math.exp(logs[-1]))[0])
-    return Process(kernel, lengths, x, weights)
+    shape = kernels.Matern(np.exp(logs[:-1]), "fixed", nu=SMOOTHNESS[kernel])
+    return _solved(shape, math.exp(logs[-1]), x.numpy(), y.numpy())
+
+
+def _solved(
+    shape: kernels.Kernel, nugget: float, x: np.ndarray, y: np.ndarray
+) -> GaussianProcessRegressor:
+    try:
+        return GaussianProcessRegressor(shape, alpha=nugget).fit(x, y)
+    except np.linalg.LinAlgError:
+        return _solved(shape, NUGGET_GROWTH * nugget, x, y)
 
 
 def _search(start: np.ndarray, kernel: Kernel, x: Tensor, y: Tensor) -> np.ndarray:
@@ -98,7 +101,7 @@ def _factor(correlation: Tensor, nugget: float) -> tuple[Tensor, float]:
     """The Cholesky factor, and the nugget, which grows if rounding has swamped it."""
     identity = torch.eye(len(correlation), dtype=correlation.dtype)
     factor, failed = torch.linalg.cholesky_ex(correlation.add(identity, alpha=nugget))
-    return _factor(correlation, 3 * nugget) if failed else (factor, nugget)
+    return _factor(correlation, NUGGET_GROWTH * nugget) if failed else (factor, nugget)
 
 
 def _squared_distances(a: Tensor, b: Tensor) -> Tensor:

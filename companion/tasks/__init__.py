@@ -1,9 +1,11 @@
 """The data: the paper's tasks, standard test functions, and tables that ship with packages."""
 
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from mlpinit_core.lab.splits import Part, Split, split_rows
 
@@ -41,7 +43,6 @@ OTHER: dict[str, Task] = {
     "Jacksboro": tables.jacksboro,
     "wave": functions.wave,
 }
-#: `fitted`'s defaults were tuned on these, and not on the six that follow.
 PHYSICS_TUNING: dict[str, Task] = {
     "damped swing": physics.damped_swing,
     "resonance": physics.resonance,
@@ -58,7 +59,25 @@ PHYSICS_HELD_BACK: dict[str, Task] = {
     "heat exchanger": physics.heat_exchanger,
     "cantilever": physics.cantilever,
 }
-TASKS = PAPER | SMOOTH | TABLES | OTHER | PHYSICS_TUNING | PHYSICS_HELD_BACK
+TABLES_HELD_BACK: dict[str, Task] = {
+    "doctor visits": tables.Statsmodels("randhie", target="mdvis"),
+    "cancer counts": tables.Statsmodels("cancer", target="cancer"),
+    "wine strength": tables.wine_strength,
+    "tumour concavity": tables.tumour_concavity,
+}
+CLASSES: dict[str, Task] = {
+    "breast cancer": tables.Labelled("breast_cancer"),
+    "wine": tables.Labelled("wine"),
+    "digits": tables.Labelled("digits"),
+}
+#: `fitted` was developed with these in sight, so no headline may rest on them.
+TUNED_ON = SMOOTH | TABLES | OTHER | PHYSICS_TUNING
+#: Of those, the two on which a Gaussian process comes nearest to it, or beats it.
+HARD_FOR_US = ("Franke", "robot arm")
+TASKS = PAPER | TUNED_ON | PHYSICS_HELD_BACK | TABLES_HELD_BACK | CLASSES
+
+#: How inputs are scaled, on the training rows.
+Scaling = Literal["standard", "unit cube", "raw"]
 
 _BENCHMARK_ROWS = 1000
 
@@ -71,22 +90,44 @@ def paper_task(name: str, seed: int) -> tuple[Part, Part]:
     return Part(training_x, training_y), Part(held_out_x, held_out_y)
 
 
-def split_task(name: str, seed: int, *, unit_cube: bool = False) -> Split:
-    """Rows split 60/20/20, and standardised on the training part.
+def paper_split(name: str, seed: int) -> Split:
+    """`paper_task`, with half of the held-out rows for validation."""
+    training, held_out = paper_task(name, seed)
+    return Split(training, *map(Part, held_out.x.chunk(2), held_out.y.chunk(2)))
 
-    With `unit_cube`, the inputs are scaled to [0, 1] instead.
+
+def split_task(
+    name: str, seed: int, scaling: Scaling = "standard", training_rows: int | None = None
+) -> Split:
+    """Rows split 60/20/20. Targets are standardised on the training part, unless they are labels.
+
+    With fewer `training_rows` the validation part shrinks in step, and the test part stays.
     """
     split = split_rows(*_draw(name, seed, _BENCHMARK_ROWS))
+    if training_rows:
+        validation_rows = training_rows * len(split.validation.y) // len(split.train.y)
+        split = split._replace(
+            train=Part(*(each[:training_rows] for each in split.train)),
+            validation=Part(*(each[:validation_rows] for each in split.validation)),
+        )
     x, y = split.train
-    shift = x.amin(0) if unit_cube else x.mean(0)
-    scale = x.amax(0) - x.amin(0) if unit_cube else x.std(0)
+    shift, scale = _shift_and_scale(x, scaling)
 
     def scaled(part: Part) -> Part:
-        inputs = (part.x - shift) / scale
-        targets = (part.y - y.mean(0)) / y.std(0)
-        return Part(inputs.float(), targets.float())
+        inputs = ((part.x - shift) / scale).float()
+        if name in CLASSES:
+            return Part(inputs, part.y.flatten())
+        return Part(inputs, ((part.y - y.mean(0)) / y.std(0)).float())
 
     return Split(*map(scaled, split))
+
+
+def _shift_and_scale(x: Tensor, scaling: Scaling) -> tuple[Tensor | float, Tensor | float]:
+    if scaling == "raw":
+        return 0.0, 1.0
+    shift = x.amin(0) if scaling == "unit cube" else x.mean(0)
+    scale = x.amax(0) - shift if scaling == "unit cube" else x.std(0)
+    return shift, torch.where(scale > 0, scale, 1.0)
 
 
 def _draw(name: str, seed: int, rows: int) -> Part:

@@ -14,6 +14,36 @@ def diabetes(rng: Generator, rows: int) -> tuple[ndarray, ndarray]:
     return _distinct_sample(x, y, rng, rows)
 
 
+def wine_strength(rng: Generator, rows: int) -> tuple[ndarray, ndarray]:
+    """A wine's alcohol, from its twelve other measurements."""
+    from sklearn.datasets import load_wine
+
+    table = load_wine().data
+    return _distinct_sample(table[:, 1:], table[:, 0], rng, rows)
+
+
+def tumour_concavity(rng: Generator, rows: int) -> tuple[ndarray, ndarray]:
+    """The worst concavity among a tumour's cells, from the ten means over those cells."""
+    from sklearn.datasets import load_breast_cancer
+
+    table = load_breast_cancer(as_frame=True).data
+    return _distinct_sample(table.filter(like="mean"), table["worst concavity"], rng, rows)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A scikit-learn table whose target is a class."""
+
+    name: str
+
+    def __call__(self, rng: Generator, rows: int) -> tuple[ndarray, ndarray]:
+        from sklearn import datasets
+
+        x, y = getattr(datasets, f"load_{self.name}")(return_X_y=True)
+        inputs, labels = _distinct_sample(x, y, rng, rows)
+        return inputs, labels.astype(np.int64)
+
+
 def jacksboro(rng: Generator, rows: int) -> tuple[ndarray, ndarray]:
     """The height of the land, from its place on a map."""
     from matplotlib.cbook import get_sample_data

@@ -33,7 +33,9 @@ def test_only_source_that_computes_changes_the_key(packages, tmp_path, source, r
     assert (cache.cache_key(packages) != before) == retrains
 
 
-@pytest.mark.parametrize("upgraded", ["torch", "numba", "lsuv", "swimnetworks", "statsmodels"])
+@pytest.mark.parametrize(
+    "upgraded", ["torch", "numba", "scikit-learn", "swimnetworks", "statsmodels"]
+)
 def test_a_new_version_changes_the_key(upgraded, monkeypatch):
     before = cache.cache_key()
     installed = metadata.version

@@ -4,35 +4,68 @@ import torch
 from helpers import flat, init, rows
 from scipy.optimize import approx_fprime
 from sklearn.gaussian_process.kernels import Matern
+from sklearn.linear_model import LinearRegression
 
 from companion import rivals
+from companion.experiments import Bench, Protocol, regressor_error
 from companion.networks import mlp
 from companion.rivals import process
 from companion.tasks import split_task
+from mlpinit_core import diagnose
+from mlpinit_core.lab import contest
+from mlpinit_core.lab.splits import Part, Split
 from mlpinit_core.lab.tuning import error
 
 
-def test_swim_is_the_packages_own_network():
-    from swimnetworks import Dense
+@pytest.mark.parametrize(
+    ("name", "bound"),
+    [("swimnetworks", 1e-5), ("Gaussian process", 1e-8), ("default + Adam", 1e-4)],
+)
+def test_a_rival_is_strong_on_frankes_function(name, bound):
+    assert regressor_error("Franke", 0, name) < bound
 
+
+def test_the_trees_beat_a_straight_line_on_a_bent_target():
+    split = split_task("Franke", 0, training_rows=150)
+    line = LinearRegression().fit(*split.train).score(*split.test)
+    assert regressor_error("Franke", 0, "boosted trees", rows=150) < (1 - line) / 4
+
+
+def test_levenberg_marquardt_recovers_a_network():
+    split = split_task("Franke", 0, training_rows=90)
+    truth = init(mlp([2, 2, 1]), "anchored", split.train.x).requires_grad_(False)
+    split = Split(*(Part(part.x, truth(part.x)) for part in split))
+    model = rivals.levenberg_marquardt(init(mlp([2, 8, 8, 1]), "pytorch", seed=1), split, 200)
+    assert error(model.float(), split.test) < 1e-6 * split.test.y.var()
+
+
+def test_centred_lsuv_centres_and_scales_every_layer():
     split = split_task("Franke", 0)
-    x, y = (tensor.double().numpy() for tensor in split.train)
-    theirs = (
-        Dense(layer_width=40, activation="tanh", parameter_sampler="tanh", random_seed=3)
-        .fit(x, y)
-        .transform(x)
-    )
-    model = rivals.seeded_contestant([2, 40, 1], "swimnetworks", 3, split)
-    assert 2 * model[:2](split.train.x).detach().numpy() - 1 == pytest.approx(theirs, abs=1e-5)
-    assert error(model, split.test) < 0.02
+    model = rivals.seeded_contestant([2, *[8] * 12, 1], "centred LSUV", 0, split)
+    for end in range(1, len(model) + 1, 2):
+        sums = model[:end](split.train.x).detach()
+        assert sums.mean(0).abs().max() < 1e-4
+        assert float(sums.std()) == pytest.approx(1, abs=1e-3)
 
 
-@pytest.mark.parametrize("finish", [rivals.lbfgs, rivals.levenberg_marquardt])
-def test_the_control_optimisers_recover_a_network(finish):
-    part = split_task("Franke", 0).train
-    part = part._replace(y=init(mlp([2, 2, 1]), "anchored", part.x)(part.x).detach())
-    finish(model := init(mlp([2, 8, 1]), "pytorch", seed=1), part)
-    assert error(model, part) < 1e-6 * part.y.var()
+@pytest.mark.parametrize("name", ["default + skips", "default + norm"])
+def test_the_other_architectures_have_as_many_sigmoid_layers(name):
+    split = split_task("Franke", 0)
+    model = rivals.seeded_contestant([2, *[8] * 5, 1], name, 0, split)
+    assert [layer.activation for layer in diagnose(model, split.train.x).layers].count(
+        "sigmoid"
+    ) == 5
+
+
+def test_a_rate_on_the_edge_of_its_grid_fails_the_experiment(monkeypatch):
+    def run():
+        protocol = Protocol(hidden=(8,), steps=50, rates=(1e-3, 3e-3))
+        return Bench(torch.device("cpu"), None).tuned(["Franke"], ["pytorch"], [0], protocol)
+
+    assert run()["rate"].item() > 3e-3
+    monkeypatch.setattr(contest, "LADDER", (1e-3, 3e-3, 1e-2))
+    with pytest.raises(AssertionError, match=r"ended on its edge, at \[0.01\]"):
+        run()
 
 
 def test_the_least_squares_control_keeps_the_hidden_layer():
@@ -65,9 +98,3 @@ def test_the_process_has_scikit_learns_likelihood_and_its_true_gradient(kernel):
     assert value == pytest.approx(np.linalg.slogdet(signal * correlation)[1] / 30)
     differences = approx_fprime(logs, lambda at: process.surprise(at, kernel, x, y)[0], 1e-6)
     assert gradient == pytest.approx(differences, abs=1e-4)
-
-
-def test_the_process_is_a_strong_rival():
-    split = split_task("Franke", 0)
-    predictions = rivals.gaussian_process(split.train, split.validation)(split.test.x)
-    assert (predictions - split.test.y).square().mean() < 1e-8
