@@ -2,6 +2,7 @@
 PROFILE ?= full
 DEVICE ?= auto
 NB ?=
+TABLES ?=
 
 # PYTHON=... uses that interpreter as it is, and installs nothing.
 ifeq ($(origin PYTHON),command line)
@@ -38,8 +39,8 @@ book: $(READY)  ## Build the HTML book in build/book, from the committed outputs
 	"$(PYTHON)" -m sphinx -q -W --keep-going -E -c docs -d build/doctrees . build/book
 	@echo "Open build/book/index.html"
 
-benchmark: $(READY)  ## Time the trainer and the initializers, into build/benchmark.md [DEVICE=auto|cpu|cuda]
-	@"$(PYTHON)" -m benchmarks --device "$(DEVICE)"
+benchmark: $(READY)  ## Measure speed and accuracy, into build/benchmark.md [DEVICE=auto|cpu|cuda] [TABLES=speed]
+	@"$(PYTHON)" -m benchmarks --device "$(DEVICE)" $(TABLES)
 
 .venv/ready: pyproject.toml constraints.txt
 	@python3 -c 'import sys; sys.version_info >= (3, 11) or sys.exit("python3 must be Python 3.11 or newer.")'

@@ -1,28 +1,35 @@
-"""`fitted` against a Gaussian process and against Adam, and what it costs.
+"""`fitted` against a Gaussian process and against Adam, and what it costs."""
 
-`python -m benchmarks.fitted [TABLE ...]` prints these tables alone.
-"""
-
-import argparse
 import copy
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise, product
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import nn
 
+from companion.cache import cache_folder
+from companion.experiments import regressor_error
 from companion.networks import seeded
-from companion.rivals import gaussian_process
-from companion.tasks import PHYSICS_HELD_BACK, PHYSICS_TUNING, TABLES, split_task
+from companion.paths import SECONDS
+from companion.rivals.regressors import REGRESSORS
+from companion.tasks import (
+    HARD_FOR_US,
+    PHYSICS_HELD_BACK,
+    PHYSICS_TUNING,
+    TABLES,
+    TABLES_HELD_BACK,
+    split_task,
+)
 from mlpinit_core import initialize
 from mlpinit_core._random import isolated
 from mlpinit_core.lab.splits import Part
 from mlpinit_core.lab.stats import geometric_mean, ratio
 from mlpinit_core.lab.sweeps import sweep
-from mlpinit_core.lab.tuning import RATES, error, tune
+from mlpinit_core.lab.tuning import error
 
 from .markdown import heading, row
 from .measuring import in_new_process, seconds_and_peak_mib
@@ -32,7 +39,10 @@ DEEP = (32, 32, 32)
 SEEDS = 5
 LEAST_ERROR = 1e-9  # a smaller one counts as this
 STOCK_STEPS = 2000
-HELD_BACK_TABLES = ("fair", "star98")
+FORMULAS = {
+    "tuning": [*PHYSICS_TUNING, "Franke", "Ackley", "piston", "robot arm"],
+    "held back": [*PHYSICS_HELD_BACK],
+}
 SIZES = [  # rows, hidden widths, outputs
     (600, DEEP, 1),
     (2500, DEEP, 1),
@@ -48,21 +58,22 @@ SIZE_INPUTS = 8
 FRESH_ROWS = 2000
 FURTHER_TRAINING = [  # the optimiser, and its rate
     (torch.optim.Adam, 1e-3),
-    (torch.optim.Adam, 1e-6),
-    (torch.optim.Adam, 1e-8),
+    (torch.optim.Adam, 1e-5),
+    (torch.optim.Adam, 1e-7),
     (torch.optim.SGD, 1e-2),
+    (torch.optim.SGD, 1e-4),
     (torch.optim.SGD, 1e-6),
-    (torch.optim.SGD, 1e-8),
 ]
+FURTHER_TASK = "wing weight"  # a close fit, which has much to lose
 FURTHER_STEPS = 200
 
 
 def process_table(seeds: int = SEEDS) -> Iterator[str]:
     columns = ["Task", "Inputs", "Set", "Gaussian process", "fitted", "The process's over ours"]
     yield heading(f"Test error without noise: three GELU layers of 32, {seeds} seeds", *columns)
-    for label, tasks in [("tuning", PHYSICS_TUNING), ("held back", PHYSICS_HELD_BACK)]:
+    for label, tasks in FORMULAS.items():
         gains = []
-        for task, errors in _by_task(_against_process, list(tasks), seeds).items():
+        for task, errors in _by_task("Gaussian process", tasks, seeds).items():
             theirs, ours = errors.clip(min=LEAST_ERROR).T
             gains.append(ratio(theirs, ours))
             inputs = split_task(task, 0).train.x.shape[1]
@@ -78,10 +89,10 @@ def noise_table(seeds: int = SEEDS) -> Iterator[str]:
     columns = ["Table", "Set", "Default after Adam", "fitted, untrained", "Ours over the default's"]
     yield heading(f"Test error on noisy tables: three GELU layers of 32, {seeds} seeds", *columns)
     logs = []
-    for task, errors in _by_task(_against_adam, list(TABLES), seeds).items():
+    for task, errors in _by_task("default + Adam", [*TABLES, *TABLES_HELD_BACK], seeds).items():
         theirs, ours = errors.T
         logs.append(np.log(ours / theirs))
-        label = "held back" if task in HELD_BACK_TABLES else "tuning"
+        label = "held back" if task in TABLES_HELD_BACK else "tuning"
         means = [f"{geometric_mean(each).value:.3f}" for each in (theirs, ours)]
         yield row(task, label, *means, ratio(ours, theirs))
     yield row("**together**", "", "", "", geometric_mean(np.exp(np.mean(logs, axis=0))))
@@ -97,6 +108,18 @@ def time_table(seeds: int = SEEDS) -> Iterator[str]:
         yield row(task, label, f"{ours.mean():.2f}", f"{stock.mean():.2f}", ratio(ours, stock))
 
 
+def regressor_table() -> Iterator[str]:
+    """It also saves these times for notebook 09, whose reruns would differ if it took its own."""
+    yield heading("Processor seconds for each regressor: one thread, one seed", "Task", *REGRESSORS)
+    tasks = [*PHYSICS_HELD_BACK, *HARD_FOR_US, *TABLES_HELD_BACK]
+    sweep(_seconds, [(tasks[-2], name) for name in REGRESSORS] * 2)  # loads and compiles
+    took = np.reshape(sweep(_seconds, list(product(tasks, REGRESSORS))), (len(tasks), -1))
+    table = pd.DataFrame(took.round(1), pd.Index(tasks, name="task"), list(REGRESSORS))
+    table.to_csv(SECONDS)
+    for task, *times in table.itertuples():
+        yield row(task, *times)
+
+
 def size_table() -> Iterator[str]:
     columns = ["Rows", "Hidden layers", "Outputs", "Seconds", "Peak MiB", "Test error", "Left out"]
     yield heading(f"`fitted` at size: {SIZE_INPUTS} inputs, GELU, one thread, one seed", *columns)
@@ -105,7 +128,7 @@ def size_table() -> Iterator[str]:
 
 
 def further_training_table(seeds: int = SEEDS) -> Iterator[str]:
-    title = f"{FURTHER_STEPS} more steps on piston: three GELU layers of 32, {seeds} seeds"
+    title = f"{FURTHER_STEPS} more steps on {FURTHER_TASK}: three GELU layers of 32, {seeds} seeds"
     yield heading(title, "Optimiser", "Rate", "Test error over the fit's")
     before, *after = np.array(sweep(_trained_further, [(seed,) for seed in range(seeds)])).T
     for (kind, rate), errors in zip(FURTHER_TRAINING, after, strict=True):
@@ -116,8 +139,10 @@ def further_training_table(seeds: int = SEEDS) -> Iterator[str]:
         )
 
 
-def _by_task(measure: Callable, tasks: list[str], seeds: int) -> dict[str, np.ndarray]:
-    results = np.array(sweep(measure, list(product(tasks, range(seeds)))))
+def _by_task(rival: str, tasks: list[str], seeds: int) -> dict[str, np.ndarray]:
+    """The rival's error and ours, as ``[seeds, 2]``."""
+    jobs = list(product(tasks, range(seeds), [rival, "fitted"], [None]))
+    results = np.array(sweep(regressor_error, jobs, cache=cache_folder()))
     return dict(zip(tasks, results.reshape(len(tasks), seeds, -1), strict=True))
 
 
@@ -137,18 +162,10 @@ def _fitted(
     return model
 
 
-def _against_process(task: str, seed: int) -> tuple[float, float]:
-    split = split_task(task, seed)
-    process = gaussian_process(split.train, split.validation)
-    theirs = float((process(split.test.x) - split.test.y).square().mean())
-    return theirs, error(_fitted(split.train, seed), split.test)
-
-
-def _against_adam(task: str, seed: int) -> tuple[float, float]:
-    split = split_task(task, seed)
-    default = _network(split.train, DEEP, nn.GELU, seed)
-    (trained,) = tune([(default, split)], RATES, STOCK_STEPS, torch.device("cpu"))
-    return trained.test, error(_fitted(split.train, seed), split.test)
+def _seconds(task: str, regressor: str) -> float:
+    began = time.process_time()
+    regressor_error(task, 0, regressor)
+    return time.process_time() - began
 
 
 def _times(task: str, hidden: Sequence[int], activation: type, seed: int) -> tuple[float, float]:
@@ -184,39 +201,9 @@ def _size_row(rows: int, hidden: Sequence[int], outputs: int) -> str:
 
 
 def _trained_further(seed: int) -> list[float]:
-    split = split_task("piston", seed)
+    split = split_task(FURTHER_TASK, seed)
     models = [_fitted(split.train, seed)]
     for kind, rate in FURTHER_TRAINING:
         models.append(copy.deepcopy(models[0]))
         stock_loop(models[-1], *split.train, FURTHER_STEPS, partial(kind, lr=rate))
     return [error(model, split.test) for model in models]
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser("benchmarks.fitted")
-    parser.add_argument("tables", nargs="*", help="process, noise, time, further or size")
-    parser.add_argument("--seeds", type=int, default=SEEDS)
-    asked = parser.parse_args()
-    known = tables(asked.seeds)
-    if asked.seeds < 2:
-        parser.error("an interval needs at least 2 seeds")
-    if unknown := set(asked.tables) - set(known):
-        parser.error(f"unknown table {min(unknown)!r}: the choices are {', '.join(known)}")
-    for name in asked.tables or known:
-        for line in known[name]:
-            print(line, flush=True)
-
-
-def tables(seeds: int = SEEDS) -> dict[str, Iterator[str]]:
-    """Each is measured as it is read."""
-    return {
-        "process": process_table(seeds),
-        "noise": noise_table(seeds),
-        "time": time_table(seeds),
-        "further": further_training_table(seeds),
-        "size": size_table(),
-    }
-
-
-if __name__ == "__main__":
-    main()

@@ -7,9 +7,7 @@ from functools import partial
 import torch
 from torch import nn
 
-from companion import rivals
-from companion.networks import mlp, seeded_mlp
-from companion.tasks import split_task
+from companion.networks import mlp
 from mlpinit_core import METHODS, initialize
 
 from .markdown import heading, row
@@ -18,13 +16,10 @@ from .measuring import (
     resident_mib,
     seconds,
     seconds_and_peak_mib,
-    seconds_at_best_threads,
 )
-from .training import stock_loop
 
 _WIDE = 1000
 _TABLE_COLUMNS = 100
-_STOCK_STEPS = 2000
 
 
 def wide_layers_table() -> Iterator[str]:
@@ -41,20 +36,6 @@ def many_rows_table() -> Iterator[str]:
     yield heading(f"`anchored` on a long table of {_TABLE_COLUMNS} columns", *columns)
     for rows in (100_000, 1_000_000):
         yield in_new_process(_many_rows_row, rows)
-
-
-def fitted_cost_table() -> Iterator[str]:
-    yield heading(
-        "Seconds for `fitted` and its rivals, at 600 rows and 100 units",
-        "Task",
-        "Inputs",
-        "fitted",
-        f"{_STOCK_STEPS} stock steps",
-        "Levenberg–Marquardt, 100 steps",
-        "L-BFGS, 2000 calls",
-    )
-    for task in ("Franke", "Ishigami", "Friedman 1", "fair"):
-        yield in_new_process(_fitted_cost_row, task)
 
 
 def _anchored_row(layers: int, rows: int) -> str:
@@ -88,17 +69,3 @@ def _many_rows_row(rows: int) -> str:
     before = resident_mib()
     took, peak = seconds_and_peak_mib(lambda: initialize(model, "anchored", x=x), repeats=5)
     return row(f"{rows:,}", f"{took:.2f}", f"{peak - before:,.0f}")
-
-
-def _fitted_cost_row(task: str) -> str:
-    part = split_task(task, 0).train
-    inputs = part.x.shape[1]
-    widths = [inputs, 100, 1]
-    adam = torch.optim.Adam
-    times = [
-        seconds(lambda: seeded_mlp(widths, "fitted", 0, x=part.x, y=part.y), repeats=3),
-        seconds_at_best_threads(lambda: stock_loop(mlp(widths), *part, _STOCK_STEPS, adam)),
-        seconds(lambda: rivals.levenberg_marquardt(seeded_mlp(widths, "pytorch", 0), part)),
-        seconds(lambda: rivals.lbfgs(seeded_mlp(widths, "pytorch", 0), part)),
-    ]
-    return row(task, inputs, *(f"{took:.2f}" for took in times))

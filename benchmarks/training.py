@@ -1,6 +1,7 @@
 """`train` against the other ways to train many networks."""
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -23,6 +24,9 @@ _NETWORKS = {"cpu": 32, "cuda": 1024}
 _ROWS = 1000
 _WARM_UP_STEPS = 10
 _GROWTH_STEPS = 100
+_SGEMM_SIDE = 2048
+# For a value and its slope, in the kernel's formulas. Each takes the place of one multiply-add.
+_ACTIVATION_INSTRUCTIONS = {"sigmoid": 20, "gelu": 33}
 _EVERY_TRAINER = ("stock loop", "torch.func.vmap", "torch.compile", "train")
 
 
@@ -31,6 +35,7 @@ class Case(NamedTuple):
     widths: list[int]
     steps: int
     trainers: tuple[str, ...] = _EVERY_TRAINER
+    units: str = "sigmoid"
 
 
 class Speed(NamedTuple):
@@ -41,20 +46,38 @@ class Speed(NamedTuple):
 _CASES = [
     Case("1-100-1", [1, 100, 1], steps=4000),
     Case("3-300-3", [3, 300, 3], steps=1000),
-    Case("50 layers of 32", [2, *[32] * 50, 1], steps=50, trainers=("stock loop", "train")),
+    Case("50 layers of 32", [2, *[32] * 50, 1], steps=100, trainers=("stock loop", "train")),
+    Case("3 GELU layers of 32", [2, 32, 32, 32, 1], 2000, ("stock loop", "train"), "gelu"),
 ]
 
 
 def speed_table(device: str) -> Iterator[str]:
     networks = _NETWORKS[device]
     columns = ["Network", "Trainer", "Model-steps a second", "× stock", "Peak MiB"]
-    yield heading(f"Training {networks} networks", *columns)
+    flops = in_new_process(sgemm_flops, device)
+    title = f"Training {networks} networks, where `sgemm` does {flops / 1e9:.0f} GFLOP a second"
+    yield heading(title, *columns)
     for case in _CASES:
-        work = (case.widths, networks, _ROWS, case.steps, device)
+        work = (case.widths, networks, _ROWS, case.steps, device, case.units)
         speeds = {name: in_new_process(measure_speed, name, *work) for name in case.trainers}
         stock_rate = speeds["stock loop"].model_steps_per_second
         for name, (rate, peak) in speeds.items():
             yield row(case.name, name, f"{rate:,.0f}", f"{rate / stock_rate:.1f}", f"{peak:,.0f}")
+        limit = flops / operations(case.widths, case.units)
+        yield row(case.name, "*the limit*", f"{limit:,.0f}", f"{limit / stock_rate:.1f}", "")
+
+
+def operations(widths: list[int], units: str) -> int:
+    """In one model-step: three products a layer, less the first's unneeded one, and activations."""
+    first, *others = (outputs * (inputs + 1) for inputs, outputs in pairwise(widths))
+    multiplications = 2 * first + 3 * sum(others)
+    return _ROWS * 2 * (multiplications + _ACTIVATION_INSTRUCTIONS[units] * sum(widths[1:-1]))
+
+
+def sgemm_flops(device: str) -> float:
+    """Floating-point operations a second, in a large float32 product on every core."""
+    matrix = torch.rand(_SGEMM_SIDE, _SGEMM_SIDE, device=device)
+    return 2 * _SGEMM_SIDE**3 / seconds(lambda: matrix @ matrix, repeats=10)
 
 
 def growth_table(device: str) -> Iterator[str]:
@@ -69,7 +92,13 @@ def growth_table(device: str) -> Iterator[str]:
 
 
 def measure_speed(
-    trainer: str, widths: list[int], networks: int, rows: int, steps: int, device: str
+    trainer: str,
+    widths: list[int],
+    networks: int,
+    rows: int,
+    steps: int,
+    device: str,
+    units: str = "sigmoid",
 ) -> Speed:
     """After one warm-up call. The peak is that of the device's memory."""
     torch.manual_seed(0)
@@ -78,7 +107,7 @@ def measure_speed(
     y = torch.rand(rows, widths[-1], device=device)
     if trainer == "stock loop":
         networks = 1  # it takes them one at a time, so one shows its speed
-    models: list[nn.Module] = [mlp(widths).to(device) for _ in range(networks)]
+    models: list[nn.Module] = [mlp(widths, units).to(device) for _ in range(networks)]
 
     if trainer == "stock loop":
         stock_loop(models[0], x, y, _WARM_UP_STEPS)
