@@ -1,7 +1,4 @@
-"""Does `diagnose` flag the starts that fail in training, and only those?
-
-Run it alone with `python -m benchmarks.calibration`.
-"""
+"""Does `diagnose` flag the starts that fail in training, and only those?"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -48,7 +45,3 @@ def calibration_table() -> Iterator[str]:
 def _flagged(found: list[Verdict]) -> str:
     count = sum(each.flagged for each in found)
     return f"{count} of {len(found)} ({count / len(found):.1%})"
-
-
-if __name__ == "__main__":
-    print(*calibration_table(), sep="\n")

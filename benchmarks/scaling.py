@@ -1,7 +1,4 @@
-"""Time and peak memory of `initialize` and `diagnose` on many rows, long sequences and depth.
-
-Run it alone with `python -m benchmarks.scaling`.
-"""
+"""Time and peak memory of `initialize` and `diagnose` on many rows, long sequences and depth."""
 
 from collections.abc import Callable, Iterator
 
@@ -61,8 +58,3 @@ def scaling_table() -> Iterator[str]:
             yield row(
                 title.format(size), *(f"{took:.1f} s, {peak:,.0f} MiB" for took, peak in costs)
             )
-
-
-if __name__ == "__main__":
-    for line in scaling_table():
-        print(line, flush=True)

@@ -11,6 +11,7 @@ from mlpinit_core.lab.stats import Estimate
 HOLDS = "holds"
 FAILS = "does not hold"
 UNCHECKED = "not checked"
+OURS = "ours"  # in the place of a section of the paper
 KINDS = ("exact", "sampled", "trained")
 
 
@@ -18,7 +19,7 @@ KINDS = ("exact", "sampled", "trained")
 class Claim:
     id: str
     statement: str
-    where: str  # the place in the paper or the note, or "ours"
+    where: str  # the place in the paper or the note, or OURS
     kind: str  # one of KINDS
     measure: str
     measured: Estimate | None
@@ -60,10 +61,19 @@ def load(figures: Path) -> Published:
 
 
 def table(claims: Iterable[Claim], *, verdicts: bool = True) -> str:
-    """In Markdown."""
-    rows = [["Claim", "Measured", "Verdict"], ["---"] * 3]
+    """In Markdown: a table of the authors' claims, and then one of ours."""
+    claims = list(claims)
+    parts = {
+        "The author's claim": [claim for claim in claims if claim.where != OURS],
+        "Our own claim": [claim for claim in claims if claim.where == OURS],
+    }
+    return "\n\n".join(_table(title, part, verdicts) for title, part in parts.items() if part)
+
+
+def _table(title: str, claims: list[Claim], verdicts: bool) -> str:
+    rows = [[title, "Measured", "Verdict"], ["---"] * 3]
     for claim in claims:
-        statement = f"{claim.statement} ({claim.where})"
+        statement = claim.statement + ("" if claim.where == OURS else f" ({claim.where})")
         measured = f"{claim.measure}: {claim.measured}" if claim.measured else claim.measure
         verdict = f"**{claim.verdict}**"
         if claim.surprising:

@@ -7,31 +7,39 @@ from .claims import Claim, Published, table
 
 _HEADLINES = [
     "paper-norm",
-    "corrected-norm",
     "uniform-planes",
+    "more-even",
     "first-task",
     "data-better",
     "second-task",
     "no-vanishing",
+    "analysis-carries",
     "xavier-sigmoid",
+    "corrected-norm",
+    "paper-deep",
+    "paper-several",
 ]
-# Each piece of advice, and the claims that support it.
+# Each piece of advice, and the training experiments that support it.
 _ADVICE = {
-    "**A smooth regression, with sigmoid or tanh units: `fitted`.**": [
-        "fitted-smooth",
-        "fitted-held-back",
+    "**A few ReLU or GELU layers, on standardised inputs: keep PyTorch's default.**": [
+        "default-regression",
+        "default-classification",
+    ],
+    "**Inputs in their own units: standardise them.** If you cannot, try `anchored`.": [
+        "raw-inputs"
+    ],
+    "**A noisy table: the default is enough.** `fitted` does as well, with no rate to tune.": [
+        "fitted-tables"
+    ],
+    "**A few hundred rows without noise: `fitted`,** unless you need error bars.": [
+        "fitted-formulas",
         "fitted-every",
+        "fitted-few-rows",
     ],
-    "**A noisy table: the default is enough,** and `fitted` is safe.": [
-        "fitted-safe",
-        "fitted-tables",
+    "**A deep sigmoid network: add batch normalisation.** If it must stay plain, `critical`.": [
+        "critical-trains",
+        "critical-leads",
     ],
-    "**More than a few hidden layers: `critical`.**": ["critical-50", "critical-100"],
-    (
-        "**Raw inputs, or no time to tune the rate: `anchored`.** "
-        "Otherwise it only ties with the default."
-    ): ["correction-wins-second", "anchored-several"],
-    "**ReLU units: `he`.**": ["he-relu"],
 }
 _GENERATED_PART = re.compile(r"<!-- (\w+) -->.*?<!-- /\1 -->", re.DOTALL)
 
