@@ -16,6 +16,7 @@ _HEADLINES = [
     "analysis-carries",
     "xavier-sigmoid",
     "corrected-norm",
+    "second-task-zeroed",
     "paper-deep",
     "paper-several",
 ]
@@ -25,9 +26,10 @@ _ADVICE = {
         "default-regression",
         "default-classification",
     ],
-    "**Inputs in their own units: standardise them.** If you cannot, try `anchored`.": [
-        "raw-inputs"
-    ],
+    (
+        "**Inputs in their own units: standardise them.** If you cannot, `anchored` may help: "
+        "of our six tasks it did on two, and did harm on one."
+    ): ["raw-inputs"],
     "**A noisy table: the default is enough.** `fitted` does as well, with no rate to tune.": [
         "fitted-tables"
     ],
@@ -36,7 +38,10 @@ _ADVICE = {
         "fitted-every",
         "fitted-few-rows",
     ],
-    "**A deep sigmoid network: add batch normalisation.** If it must stay plain, `critical`.": [
+    (
+        "**A deep sigmoid network: add batch normalisation.** If it must stay plain, `critical` "
+        "needs no data, and on our one task it ties with `anchored` and centred LSUV."
+    ): [
         "critical-trains",
         "critical-leads",
     ],
