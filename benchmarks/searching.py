@@ -18,8 +18,7 @@ _METHODS = ("pytorch", "anchored")
 _SEEDS = 2
 _STEPS = 1000
 _FULL_GRID = (0, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
-#: Where the search starts: the second is that of notebook 09's one-layer networks.
-_FIRST_GRIDS = ((0, 3e-3, 0.01, 0.03, 0.1), (0, 0.1, 0.3, 1.0))
+_FIRST_GRID = (0, 3e-3, 0.01, 0.03, 0.1)
 _NETWORKS = {
     "100 sigmoid units": ([100], "sigmoid"),
     "3 GELU layers of 32": ([32] * 3, "gelu"),
@@ -28,7 +27,7 @@ _NETWORKS = {
 
 
 def search_table(device: str) -> Iterator[str]:
-    columns = ["Network", "From", "Same rate", "Error over the grid's", "At worst", "Steps"]
+    columns = ["Network", "Same rate", "Test error over the grid's", "At worst", "Share of steps"]
     yield heading(f"The search against a full grid of {len(_FULL_GRID) - 1} rates", *columns)
     for label, (hidden, units) in _NETWORKS.items():
         trials = []
@@ -38,9 +37,8 @@ def search_table(device: str) -> Iterator[str]:
             widths = [x.shape[1], *hidden, 1]
             trials += [(seeded_mlp(widths, name, seed, units, x=x), split) for name in _METHODS]
         full = tune(trials, _FULL_GRID, _STEPS, torch.device(device))
-        for grid in _FIRST_GRIDS:
-            searched = tune(trials, grid, _STEPS, torch.device(device), search=True)
-            yield row(label, f"{grid[1]:g} to {grid[-1]:g}", *_agreement(searched, full))
+        searched = tune(trials, _FIRST_GRID, _STEPS, torch.device(device), search=True)
+        yield row(label, *_agreement(searched, full))
 
 
 def _agreement(searched: list[Outcome], full: list[Outcome]) -> list[str]:
