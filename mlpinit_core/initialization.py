@@ -45,10 +45,11 @@ def initialize(
         options: The method's own constants, listed in `METHODS[method].options`.
 
     Returns:
-        A report of what each layer got, and of what was skipped.
+        A `Report` of what each layer got, and of what was skipped.
 
     >>> import torch
     >>> from torch import nn
+    >>> from mlpinit_core import initialize
     >>> model = nn.Sequential(nn.Linear(2, 32), nn.GELU(), nn.Linear(32, 1))
     >>> report = initialize(model, "anchored", x=torch.rand(500, 2))
     >>> [layer.activation for layer in report.layers]

@@ -16,8 +16,15 @@ _SQRT_2PI = np.sqrt(2 * np.pi)
 def sigmoid_density(h: ArrayLike, mean: ArrayLike, std: ArrayLike) -> Array:
     """The density f(h) = φ((logit h − mean)/std) / (std·h·(1 − h)), and 0 outside (0, 1).
 
-    Arguments broadcast.
+    Args:
+        h: The values of sigmoid(t) at which to give the density.
+        mean: The mean of t.
+        std: The deviation of t, which must be positive.
 
+    Returns:
+        A float64 array of densities, in the shape to which the arguments broadcast.
+
+    >>> from mlpinit_core.theory import sigmoid_density
     >>> round(float(sigmoid_density(0.5, mean=0, std=1.45)), 3)
     1.101
     """
@@ -33,10 +40,18 @@ def sigmoid_density(h: ArrayLike, mean: ArrayLike, std: ArrayLike) -> Array:
 
 
 def sigmoid_moments(mean: ArrayLike, std: ArrayLike) -> tuple[Array, Array]:
-    """The mean and variance of sigmoid(t) for t ~ N(mean, std²). Arguments broadcast.
+    """The mean and variance of sigmoid(t) for t ~ N(mean, std²).
 
     The relative error is below 1e-7 for −30 ≤ mean ≤ 30 and 0.001 ≤ std ≤ 500.
 
+    Args:
+        mean: The mean of t.
+        std: The deviation of t, which must be positive.
+
+    Returns:
+        The pair ``(mean, variance)``, each in the shape to which the arguments broadcast.
+
+    >>> from mlpinit_core.theory import sigmoid_moments
     >>> mean, variance = sigmoid_moments(0, 1.45)
     >>> round(float(variance), 4)
     0.0705

@@ -23,16 +23,33 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Diagnosis(Tabular):
-    """What `diagnose` found."""
+    """What `diagnose` found. It prints as a table, followed by the notes and the advice.
 
-    layers: tuple[LayerDiagnosis, ...]  #: In the order they run.
-    notes: tuple[str, ...]  #: Remarks that are no faults.
-    advice: str  #: The faults and the cure, in sentences.
-    faults: tuple[Fault, ...] = ()  #: The worst first; empty when all is well.
-    cure: str | None = None  #: A method that cleared every fault when it was tried on a copy.
+    >>> import torch
+    >>> from torch import nn
+    >>> from mlpinit_core import diagnose
+    >>> model = nn.Sequential(nn.Linear(2, 8), nn.Tanh(), nn.Linear(8, 1))
+    >>> found = diagnose(model, 1000 * torch.randn(400, 2))
+    >>> found.faults[0].kind, found.cure
+    ('saturated', 'anchored')
+    """
+
+    #: A `LayerDiagnosis` for each Linear layer, in the order in which they run.
+    layers: tuple[LayerDiagnosis, ...]
+    notes: tuple[str, ...]  #: Sentences on what is worth knowing but is no fault.
+    advice: str  #: The faults and the cure, told in a few sentences.
+    #: A `Fault` for each thing that is wrong, the worst first. It is empty when all is well.
+    faults: tuple[Fault, ...] = ()
+    #: The name of a method that cleared every fault when it was tried on a copy. It is None if
+    #: there is no fault, or if no method cleared them.
+    cure: str | None = None
 
     def plot(self) -> "Figure":
-        """Histograms of up to twelve layers' activations, and the gradient by layer."""
+        """Draw histograms of up to twelve layers' activations, and the gradient by layer.
+
+        Returns:
+            A matplotlib figure.
+        """
         return plot.draw(self.layers)
 
     def _records(self) -> list[Record]:
@@ -53,10 +70,11 @@ def diagnose(model: nn.Module, x: Any) -> Diagnosis:
         x: Training inputs, as `initialize` takes them.
 
     Returns:
-        The measurements, the faults, and a method that was seen to cure them.
+        A `Diagnosis`: the measurements, the faults, and a method that was seen to cure them.
 
     >>> import torch
     >>> from torch import nn
+    >>> from mlpinit_core import diagnose
     >>> model = nn.Sequential(nn.Linear(4, 32), nn.ReLU(), nn.Linear(32, 1))
     >>> _ = nn.init.constant_(model[0].bias, -8)
     >>> found = diagnose(model, torch.randn(400, 4))

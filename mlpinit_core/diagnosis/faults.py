@@ -10,11 +10,21 @@ from .measurements import Examination, Vitals
 
 @dataclass(frozen=True)
 class Fault:
-    """One thing that will hinder training."""
+    """One thing that will hinder training. `Diagnosis.faults` holds them.
 
-    kind: str  #: A few fixed words, such as "dead"; the manual lists them.
-    layer: str | None  #: The Linear layer at whose output it shows; None for the whole network.
-    text: str  #: What was measured, and its cause.
+    >>> import torch
+    >>> from torch import nn
+    >>> from mlpinit_core import diagnose
+    >>> model = nn.Sequential(nn.Linear(4, 32), nn.Linear(32, 1))
+    >>> fault = diagnose(model, torch.randn(400, 4)).faults[0]
+    >>> fault.kind, fault.layer
+    ('linear', None)
+    """
+
+    kind: str  #: A few fixed words that name the fault, such as "dead". The manual lists them.
+    #: The name of the Linear layer at whose output it shows, or None for the whole network.
+    layer: str | None
+    text: str  #: A sentence or two on what was measured, and on its cause.
 
 
 #: No initializer mends these; their texts say what does.

@@ -26,20 +26,35 @@ _FIRST_STEP = 1e-3  # how far Adam's usual rate moves each weight at once
 
 @dataclass(frozen=True)
 class LayerDiagnosis:
-    """One layer's measurements."""
+    """One layer's measurements. `Diagnosis.layers` holds one for each Linear layer.
 
-    name: str
-    activation: str | None  #: Its usual name, or a short description.
-    mean: float  #: Of the pre-activations, pooled over rows and units.
-    std: float  #: Of the pre-activations, pooled over rows and units.
-    saturated: float | None  #: The share of pre-activations where a bounded activation is flat.
-    dead: float | None  #: The share of units that no row turns on, for ReLU and its like.
+    >>> import torch
+    >>> from torch import nn
+    >>> from mlpinit_core import diagnose
+    >>> model = nn.Sequential(nn.Linear(4, 32), nn.ReLU(), nn.Linear(32, 1))
+    >>> _ = nn.init.constant_(model[0].bias, -20)
+    >>> layer = diagnose(model, torch.randn(400, 4)).layers[0]
+    >>> layer.activation, layer.dead, layer.cutting, layer.preactivations.shape
+    ('relu', 1.0, 0.0, torch.Size([400, 32]))
+    """
+
+    name: str  #: The layer's name, as `model.named_modules()` gives it.
+    #: The usual name of its activation, or a short description. It is None if there is none.
+    activation: str | None
+    mean: float  #: The mean of the pre-activations, pooled over rows and units.
+    std: float  #: The standard deviation of the pre-activations, pooled over rows and units.
+    #: The share of pre-activations that lie where the activation is flat. It is None unless the
+    #: activation is bounded.
+    saturated: float | None
+    #: The share of units that no row turns on. It is None except for ReLU and its like.
+    dead: float | None
     spread: float  #: The median unit's deviation over the rows, after its activation.
     cutting: float  #: The share of hyperplanes with rows on both sides.
-    gradient_ratio: float  #: The gradient's norm at this output over that at the last hidden one.
-    #: Each unit's deviation.
+    #: The gradient's norm at this layer's output, over its norm at the last hidden layer's.
+    gradient_ratio: float
+    #: A tensor of each unit's deviation over the rows, after its activation.
     spreads: Tensor = field(repr=False, compare=False)
-    #: ``[rows, units]``, for up to 1000 rows.
+    #: A tensor of the pre-activations for up to 1000 rows, of shape ``[rows, units]``.
     preactivations: Tensor = field(repr=False, compare=False)
     _histogram: tuple[Tensor, Tensor] = field(repr=False, compare=False)
 

@@ -52,17 +52,18 @@ def compare(
         rates: The learning rates to try; 0 is no training.
         standardise: Standardise on the training part: the inputs, unless they are indices; and,
             under "mse", the targets, unless the model ends in an activation.
-        device: As for `train`.
+        device: Where to compute; by default a GPU if one works.
         loss: "mse", "cross_entropy", "binary_cross_entropy", or a function of output and target.
         batch_size: The rows in each step; by default all.
         search: End runs that have diverged or clearly lost, and extend `rates` for each method
             and seed until the best one is neither the lowest nor the highest.
 
     Returns:
-        A row for each method, and a sentence that sums them up.
+        A `Comparison`, with a `MethodResult` for each method and a summary of them.
 
     >>> import torch
     >>> from torch import nn
+    >>> from mlpinit_core.lab import compare
     >>> x = torch.randn(300, 2)
     >>> def make_model():
     ...     return nn.Sequential(nn.Linear(2, 16), nn.GELU(), nn.Linear(16, 2))

@@ -33,9 +33,10 @@ class FittedMLPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     Attributes:
         module_: The float64 `nn.Sequential`, from raw inputs to raw targets.
-        report_: What `initialize` reported.
+        report_: The `Report` that `initialize` gave for the fit.
 
     >>> import numpy as np
+    >>> from mlpinit_core.lab import FittedMLPRegressor
     >>> x = np.random.default_rng(0).uniform(1, 2, (100, 2))
     >>> regressor = FittedMLPRegressor((16,), random_state=0).fit(x, x[:, 0] / x[:, 1])
     >>> regressor.predict([[1.5, 1.2]]).round(3)
@@ -56,7 +57,15 @@ class FittedMLPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.progress = progress
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Fit one target or several to the rows of an array or a DataFrame."""
+        """Fit a new network to one target or several.
+
+        Args:
+            X: An array or a DataFrame of shape ``[rows, inputs]``.
+            y: The targets, of shape ``[rows]`` or ``[rows, targets]``.
+
+        Returns:
+            This estimator, fitted.
+        """
         X, y = validate_data(
             self, X, y, dtype=np.float64, multi_output=True, y_numeric=True, ensure_min_samples=2
         )
@@ -79,7 +88,14 @@ class FittedMLPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """One row of targets for each row of X, shaped as those given to `fit`."""
+        """Run the fitted network.
+
+        Args:
+            X: An array or a DataFrame with the columns that `fit` was given.
+
+        Returns:
+            An array with one row of targets for each row of X, shaped as those given to `fit`.
+        """
         check_is_fitted(self, "module_")
         X = validate_data(self, X, dtype=np.float64, order="C", reset=False)
         weight = next(self.module_.parameters())  # the caller may have moved or cast the module

@@ -33,32 +33,68 @@ _COLUMNS = {
 
 @dataclass(frozen=True)
 class MethodResult:
-    """One method's row. One that refused the model has only its reason."""
+    """One method's row of a `Comparison`. One that refused the model has only its reason.
 
-    method: str
+    >>> import torch
+    >>> from torch import nn
+    >>> from mlpinit_core.lab import compare
+    >>> def make_model():
+    ...     return nn.Sequential(nn.Linear(2, 8), nn.Tanh(), nn.Linear(8, 1))
+    >>> x = torch.randn(100, 2)
+    >>> result = compare(make_model, x, x.prod(1), ["xavier"], seeds=3, steps=20)
+    >>> default, xavier = result.rows
+    >>> xavier.method, len(xavier.errors), xavier.refused
+    ('xavier', 3, None)
+    >>> default.ratio.value
+    1.0
+    """
+
+    method: str  #: The method's name, or the label that it was given.
     errors: tuple[float, ...] = ()  #: The test loss for each seed.
-    #: Their geometric mean, as ``value``, ``low`` and ``high``; the plain mean if any is negative.
+    #: An `Estimate` of the errors' geometric mean, or of their plain mean if any method's loss
+    #: goes below 0.
     error: Estimate | None = None
-    #: To the default's, seed by seed. Its interval allows for many methods and for shared rows.
+    #: An `Estimate` of this method's error over the default's, paired seed by seed. Its interval
+    #: allows for the number of methods, and for the rows that the splits share.
     ratio: Estimate | None = None
-    rate: float | None = None  #: The learning rate chosen most often; 0 is no training.
-    diverged: int = 0  #: The runs that diverged, over all seeds and rates.
-    refused: str | None = None
-    accuracy: float | None = None  #: The mean share of test rows classed rightly.
-    difference: Estimate | None = None  #: In place of `ratio`, for a loss that goes below 0.
+    rate: float | None = None  #: The learning rate chosen most often, where 0 means no training.
+    diverged: int = 0  #: The number of runs that diverged, over all seeds and rates.
+    refused: str | None = None  #: The reason why the method refused the model, or None if it ran.
+    #: The mean share of test rows that were classed rightly. It is None unless the loss is a
+    #: cross-entropy.
+    accuracy: float | None = None
+    #: An `Estimate` of this method's error less the default's. It takes the place of `ratio` for
+    #: a loss that goes below 0, and is None otherwise.
+    difference: Estimate | None = None
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Tabular):
-    """A row for each method, remarks, and a sentence that sums them up."""
+    """What `compare` found. It prints as a table, followed by the notes and the summary.
 
-    rows: tuple[MethodResult, ...]
-    notes: tuple[str, ...]
-    summary: str
+    >>> import torch
+    >>> from torch import nn
+    >>> from mlpinit_core.lab import compare
+    >>> def make_model():
+    ...     return nn.Sequential(nn.Linear(2, 8), nn.Tanh(), nn.Linear(8, 1))
+    >>> x = torch.randn(100, 2)
+    >>> result = compare(make_model, x, x.prod(1), ["xavier"], seeds=3, steps=20)
+    >>> [row.method for row in result.rows]
+    ['pytorch', 'xavier']
+    >>> figure = result.plot()
+    """
+
+    rows: tuple[MethodResult, ...]  #: A `MethodResult` for each method, with the default first.
+    notes: tuple[str, ...]  #: Sentences on what to bear in mind when reading the rows.
+    summary: str  #: Sentences that say which methods are better or worse than the default.
     _loss: str = field(default="mean squared error", compare=False)
 
     def plot(self) -> "Figure":
-        """Each seed's test error, with the mean and its interval."""
+        """Draw each seed's test error, with the mean and its interval.
+
+        Returns:
+            A matplotlib figure.
+        """
         from .plotting import dots, panels, signed_dots
 
         figure, (axis,) = panels(1, width=6.5, height=1 + 0.4 * len(self.rows))

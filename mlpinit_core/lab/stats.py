@@ -16,9 +16,23 @@ _DIVISIBLE_RANGE = (1e-150, 1e150)
 
 @dataclass(frozen=True)
 class Estimate:
-    value: float
-    low: float
-    high: float
+    """A mean over seeds, with its Student-t interval, as a `MethodResult` holds it.
+
+    >>> import torch
+    >>> from torch import nn
+    >>> from mlpinit_core.lab import compare
+    >>> def make_model():
+    ...     return nn.Sequential(nn.Linear(2, 8), nn.Tanh(), nn.Linear(8, 1))
+    >>> x = torch.randn(100, 2)
+    >>> result = compare(make_model, x, x.prod(1), ["xavier"], seeds=3, steps=20)
+    >>> error = result.rows[0].error
+    >>> error.low < error.value < error.high
+    True
+    """
+
+    value: float  #: The mean over the seeds, which is geometric for errors and ratios above 0.
+    low: float  #: The lower end of the 95% interval.
+    high: float  #: The upper end of the 95% interval.
 
     def __str__(self) -> str:
         value = _three_digits(self.value)

@@ -43,7 +43,7 @@ def train(
         models: Sequentials of Linear layers with biases, each followed by at most one Sigmoid,
             Tanh, ReLU, LeakyReLU, GELU or SiLU; float32 or float64.
         x: Inputs, ``[rows, inputs]`` or ``[rows]``, a tensor or array of the models' dtype.
-        y: Targets, likewise.
+        y: Targets, ``[rows, outputs]`` or ``[rows]``, a tensor or array of the models' dtype.
         steps: How many steps to take.
         optimizer: "rmsprop" or "adam", with PyTorch's defaults.
         lr: One rate, or one for each model.
@@ -52,20 +52,19 @@ def train(
         device: Where to compute; by default a GPU if one works. The models stay where they are.
 
     Returns:
-        The loss before each step, ``[len(models), steps]``, on the CPU. A diverged network's are
-        not finite.
+        A CPU tensor of the loss before each step, of shape ``[len(models), steps]``. A diverged
+        network's losses are not finite.
 
-    Example:
-        >>> import torch
-        >>> from torch import nn
-        >>> from mlpinit_core.lab import train
-        >>> x = torch.linspace(-1, 1, 100)
-        >>> models = [nn.Sequential(nn.Linear(1, 20), nn.Tanh(), nn.Linear(20, 1)) for _ in "ab"]
-        >>> losses = train(models, x, x**2, steps=200, optimizer="adam", lr=[0.01, 0.03])
-        >>> losses.shape
-        torch.Size([2, 200])
-        >>> losses[:, -1] < losses[:, 0]
-        tensor([True, True])
+    >>> import torch
+    >>> from torch import nn
+    >>> from mlpinit_core.lab import train
+    >>> x = torch.linspace(-1, 1, 100)
+    >>> models = [nn.Sequential(nn.Linear(1, 20), nn.Tanh(), nn.Linear(20, 1)) for _ in "ab"]
+    >>> losses = train(models, x, x**2, steps=200, optimizer="adam", lr=[0.01, 0.03])
+    >>> losses.shape
+    torch.Size([2, 200])
+    >>> losses[:, -1] < losses[:, 0]
+    tensor([True, True])
     """
     recipe = Recipe(steps, optimizer, schedule, zero_grad)
     (losses,) = train_groups([Group(models, x, y, lr)], recipe, pick_device(device))

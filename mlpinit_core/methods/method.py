@@ -19,25 +19,32 @@ _KEYWORDS = ("x", "y", "layers", "activation", "output_activation", "generator")
 
 @dataclass(frozen=True)
 class Method:
-    """One way to initialize. Its rules are internal; the other fields describe it."""
+    """One way to initialize. Its rules are internal; the other fields describe it.
 
-    name: str
-    formula: str
-    source: str
+    >>> from mlpinit_core import METHODS
+    >>> method = METHODS["mittal"]
+    >>> method.activations, method.needs_x, method.options
+    (('sigmoid', 'tanh'), False, {'a': 4.0})
+    """
+
+    name: str  #: The name by which `initialize` and `compare` take the method.
+    formula: str  #: The rule in one line, in the symbols of the manual's page on methods.
+    source: str  #: The paper or the framework that the rule comes from.
     _hidden: Rule = field(repr=False)
     _output: Rule = field(repr=False)
-    #: Of sigmoid, tanh and ReLU, those that it has a rule for; empty if it ignores the activation.
+    #: The names, among "sigmoid", "tanh" and "relu", of the activations that it has a rule for.
+    #: The tuple is empty if the method ignores the activation.
     activations: tuple[str, ...] = ()
-    needs_x: bool = False
-    needs_y: bool = False
-    needs_bias: bool = False
+    needs_x: bool = False  #: Whether `initialize` must be given the inputs `x`.
+    needs_y: bool = False  #: Whether `initialize` must be given the targets `y`.
+    needs_bias: bool = False  #: Whether it places units by their biases, and so needs them.
     any_activation: bool = False  #: Whether it also has a rule for every other activation.
     _check: Callable[[Any], None] | None = field(default=None, repr=False)
     _step: Callable[..., Start] | None = field(default=None, repr=False)
 
     @property
     def options(self) -> dict[str, Any]:
-        """The method's own keyword arguments, with their defaults."""
+        """A dict from each of the method's own keyword arguments to its default."""
         return _options(self._hidden) | _options(self._output) | _options(self._step)
 
     def check(self, options: Mapping[str, Any]) -> None:
