@@ -13,7 +13,7 @@ from mlpinit_core.lab.tuning import Outcome, tune
 from .markdown import heading, row
 
 #: The search's rules were set on other tasks than these.
-_TASKS = ("projectile", "transistor", "Ackley", "wine strength")
+_TASKS = ("heat exchanger", "two slits", "Ishigami", "tumour concavity")
 _METHODS = ("pytorch", "anchored")
 _SEEDS = 2
 _STEPS = 1000

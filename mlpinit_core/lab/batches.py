@@ -22,7 +22,7 @@ _COPIES_OF_WEIGHTS = SLOTS + 3  # two gradients, and the optimizer's scratch
 _COPIES_OF_SIGNALS = 4  # sums, outputs and deltas; and the rows and misses at either end
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)  # a cache writes down its arguments' repr, which would be slow
 class Run:
     """One network at one rate, part of the way through its training."""
 

@@ -17,6 +17,10 @@ _LEAST_STRIDE = 2  # a new rate is at least this factor beyond the grid
 # starting error to this share, the grid grows downwards, as far as a rate that wrecks nothing.
 _LEARNED = 0.1
 _GENTLE_RATE = 3e-4
+# Rates that are too low can all rest on one plateau. So the grid then grows upwards too, while
+# its highest rate has at most this many times the best error, and as far as a bold rate.
+_LEVEL = 1.25
+_BOLD_RATE = 1.0
 
 
 @dataclass
@@ -59,7 +63,7 @@ class Contest:
         return self.best_rate in (min(self.latest), max(self.latest))
 
     def further_rates(self) -> list[float]:
-        """The next beyond an edge that holds the best rate; or a lower one, if none has learned."""
+        """The next beyond an edge that holds the best rate; or beyond both, if none has learned."""
         lowest = min(self.latest)
         highest = max(self.latest)
         lower = [rate for rate in LADDER if rate * _LEAST_STRIDE <= lowest]
@@ -69,7 +73,9 @@ class Contest:
         if len(self.diverged) == len(self.latest):
             return lower[-1:]
         goes_down = best == lowest or (lowest > _GENTLE_RATE and not has_learned)
-        return (lower[-1:] if goes_down else []) + (higher[:1] if best == highest else [])
+        is_stuck = not has_learned and self.latest[highest] < _LEVEL * self.latest[best]
+        goes_up = best == highest or (highest < _BOLD_RATE and is_stuck)
+        return (lower[-1:] if goes_down else []) + (higher[:1] if goes_up else [])
 
 
 def _leader(errors: dict[float, float]) -> float:

@@ -18,11 +18,11 @@ INK = "#555555"
 _STYLES = {
     "pytorch": ("#000000", "o"),
     "paper": ("#E69F00", "s"),
-    "paper_data": ("#D55E00", "D"),
-    "hyperplane": ("#56B4E9", "^"),
+    "paper_data": ("#AA3377", "D"),
+    "hyperplane": ("#117733", "^"),
     "anchored": ("#0072B2", "v"),
     "critical": ("#009E73", "P"),
-    "fitted": ("#CC79A7", "X"),
+    "fitted": ("#D55E00", "X"),
     "xavier": ("#999933", "<"),
     "kumar": ("#882255", ">"),
     "yilmaz_poli": ("#332288", "p"),
@@ -54,12 +54,16 @@ def style(label: str) -> dict[str, Any]:
     return {"color": shade, "marker": marker, "markersize": 5}
 
 
+def has_style(label: str) -> bool:
+    return label.partition(" ")[0] in _STYLES
+
+
 def colour(label: str) -> str:
     return style(label)["color"]
 
 
 def panels(
-    columns: int, rows: int = 1, *, width: float = 10, height: float = 3.2, **shared: Any
+    columns: int, rows: int = 1, *, width: float = 6.5, height: float = 3.2, **shared: Any
 ) -> tuple[Figure, list[Axes]]:
     """A figure and its axes, row by row; `height` is each row's."""
     figure = Figure(figsize=(width, height * rows), layout="constrained")
@@ -74,7 +78,8 @@ def dots(axis: Axes, errors: Mapping[str, ArrayLike]) -> list[Summary]:
     """A row for each label: every seed as a tick, under the geometric mean and its interval."""
     for place, (label, values) in enumerate(errors.items()):
         heights = np.full(np.size(values), place)
-        axis.plot(values, heights, "|", color=colour(label), alpha=0.45, markersize=9)
+        tick: dict[str, Any] = {"color": colour(label), "alpha": 0.45, "markersize": 9}
+        axis.plot(values, heights, "|", gid=f"{label}, seeds", **tick)
     summaries = [summarise(label, values) for label, values in errors.items() if np.size(values)]
     intervals(axis, summaries, list(errors))
     return summaries
@@ -96,7 +101,7 @@ def intervals(axis: Axes, summaries: Sequence[Summary], labels: list[str]) -> No
     """A row for each label. One that has no summary stays empty."""
     rows = [(labels.index(summary.label), summary) for summary in summaries]
     for place, summary in rows:
-        axis.plot(summary.value, place, **style(summary.label))
+        axis.plot(summary.value, place, gid=summary.label, **style(summary.label))
         if summary.diverged:
             text = f"{summary.diverged} diverged"
             axis.text(1, place, text, transform=axis.get_yaxis_transform(), ha="right")
@@ -106,7 +111,8 @@ def intervals(axis: Axes, summaries: Sequence[Summary], labels: list[str]) -> No
     # The means and the seeds have set the range, so a wide interval runs off the axis.
     for place, summary in rows:
         ends = [summary.low, summary.high]
-        axis.add_artist(Line2D(ends, [place, place], color=colour(summary.label)))
+        name = f"{summary.label}, interval"
+        axis.add_artist(Line2D(ends, [place, place], color=colour(summary.label), gid=name))
     axis.set_yticks(range(len(labels)), labels)
     axis.grid(axis="x", alpha=0.3)
     _space_ticks(axis)

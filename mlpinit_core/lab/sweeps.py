@@ -1,6 +1,7 @@
 """Run many jobs through joblib, one thread each, with a progress bar and an optional cache."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,7 +11,7 @@ from typing import TypeVar
 import joblib
 import torch
 from threadpoolctl import threadpool_limits
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 T = TypeVar("T")
 
@@ -21,12 +22,14 @@ _one_of_many = ContextVar("one_of_many", default=False)
 
 
 def progress(items: Iterable[T], total: int, unit: str) -> Iterable[T]:
-    """A bar for slow loops, in a terminal or in Jupyter, unless TQDM_DISABLE is set."""
-    if _one_of_many.get() or os.environ.get("TQDM_DISABLE") or total < 2:
+    """A bar for slow loops, in a terminal or in Jupyter, unless TQDM_DISABLE is set.
+
+    It is plain text, since a widget leaves an error behind in a saved notebook.
+    """
+    is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    if _one_of_many.get() or os.environ.get("TQDM_DISABLE") or total < 2 or not is_watched:
         return items
-    return tqdm(
-        items, total=total, unit=f" {unit}", delay=_SECONDS_BEFORE_BAR, leave=False, disable=None
-    )
+    return tqdm(items, total=total, unit=f" {unit}", delay=_SECONDS_BEFORE_BAR, leave=False)
 
 
 def sweep(

@@ -5,6 +5,7 @@ from the print.
 """
 
 import math
+from dataclasses import replace
 from functools import wraps
 from typing import Any
 
@@ -72,11 +73,9 @@ def halawa(layer: Layer, generator: Generator, *, cells: int = 4) -> Draw:
     weight = lengths[:, None] * unit_length(uniform(generator, placed, layer.fan_in))
     points = (corners[homes] + uniform(generator, placed, layer.fan_in, low=0)) / cells
     local = onto(layer.box, through(weight, points))
-    rest = _in_ball(layer, generator, _nguyen_length(layer.fan_out - placed, layer.fan_in))
-    return Draw(
-        torch.cat([local.weight, rest.weight[placed:]]),
-        torch.cat([local.bias, rest.bias[placed:]]),
-    )
+    others = replace(layer, fan_out=layer.fan_out - placed)
+    rest = _in_ball(others, generator, _nguyen_length(others.fan_out, others.fan_in))
+    return Draw(torch.cat([local.weight, rest.weight]), torch.cat([local.bias, rest.bias]))
 
 
 def _share_among_cells(layer: Layer, units: int, cells: int) -> tuple[Tensor, Tensor]:

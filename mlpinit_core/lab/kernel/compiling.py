@@ -6,14 +6,26 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.extending import intrinsic
 
 # No sum is reordered, and NaN keeps its meaning, so that divergence shows.
 OPTIONS: Any = {"fastmath": {"contract"}, "error_model": "numpy"}
 _DIGEST_LENGTH = 12
+_WIDEST_VECTORS = '"prefer-vector-width"="512"'
 
 compiled = numba.njit(**OPTIONS)
 #: For a stage with one caller, which would otherwise be optimised twice: alone, and again there.
 inlined = numba.njit(inline="always", **OPTIONS)
+
+
+@intrinsic
+def use_widest_vectors(typing: Any) -> Any:
+    """For the caller's loops. On Intel's processors LLVM would otherwise use half of a vector."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        set.add(builder.function.attributes, _WIDEST_VECTORS)  # their own `add` knows fewer names
+
+    return numba.types.void(), generate
 
 
 def cached(function: Callable[..., None]) -> Callable[..., None]:

@@ -11,7 +11,7 @@ import numpy as np
 from numba.extending import overload
 
 from ..nonlinearities import Kind
-from .compiling import OPTIONS, compiled
+from .compiling import OPTIONS, compiled, use_widest_vectors
 
 # By a float's bits: its type, the integer of its size, and the degree that fills its digits.
 _PRECISIONS: dict[int, Any] = {32: (np.float32, np.int32, 3), 64: (np.float64, np.int64, 7)}
@@ -29,6 +29,7 @@ _GELU_CUBIC = 0.044715 * _GELU_LINEAR
 @compiled
 def activate(kind: int, leak: float, values: Any, slopes: Any) -> None:
     """Turn the pre-activations in `values` into outputs, and write their slopes."""
+    use_widest_vectors()
     real = values.dtype.type
     if kind == Kind.SIGMOID.value:
         for n in range(len(values)):

@@ -6,7 +6,6 @@ from helpers import HeadFirst, init, rows
 from torch import nn
 
 from companion.networks import mlp
-from companion.plots import diagnosis_histograms
 from mlpinit_core import diagnose
 
 X, _ = rows(200)
@@ -74,5 +73,6 @@ def test_the_advice_names_the_fault_and_a_method_that_cures_it(
 
 
 def test_histograms_hold_every_value():
-    _, numbers = diagnosis_histograms({"mine": diagnose(mlp([3, 8, 8, 1]), X)})
-    assert numbers.groupby("layer")["share"].sum().tolist() == pytest.approx([1, 1, 1])
+    *histograms, _ = diagnose(mlp([3, 8, 8, 1]), X).plot().axes
+    totals = [sum(bar.get_height() for bar in axis.patches) for axis in histograms]
+    assert totals == pytest.approx([1, 1, 1])
