@@ -17,7 +17,6 @@ from companion.networks import seeded
 from companion.paths import SECONDS
 from companion.rivals.regressors import REGRESSORS
 from companion.tasks import (
-    HARD_FOR_US,
     PHYSICS_HELD_BACK,
     PHYSICS_TUNING,
     TABLES,
@@ -111,7 +110,7 @@ def time_table(seeds: int = SEEDS) -> Iterator[str]:
 def regressor_table() -> Iterator[str]:
     """It also saves these times for notebook 09, whose reruns would differ if it took its own."""
     yield heading("Processor seconds for each regressor: one thread, one seed", "Task", *REGRESSORS)
-    tasks = [*PHYSICS_HELD_BACK, *HARD_FOR_US, *TABLES_HELD_BACK]
+    tasks = [*PHYSICS_HELD_BACK, *TABLES_HELD_BACK]
     sweep(_seconds, [(tasks[-2], name) for name in REGRESSORS] * 2)  # loads and compiles
     took = np.reshape(sweep(_seconds, list(product(tasks, REGRESSORS))), (len(tasks), -1))
     table = pd.DataFrame(took.round(1), pd.Index(tasks, name="task"), list(REGRESSORS))

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
@@ -91,5 +92,5 @@ def _of_notebook(path: Path) -> np.ndarray:
         patch.dict(os.environ, MLPINIT_PROFILE="full", MLPINIT_DEVICE="cpu"),
         redirect_stdout(io.StringIO()),
     ):
-        exec(code, {"__name__": "__main__"})
+        exec(re.sub(r"^%.*", "", code, flags=re.MULTILINE), {"__name__": "__main__"})
     return totals

@@ -27,11 +27,12 @@ DEPENDENCIES = (
 #: These files and folders only show results, so editing one retrains nothing.
 PRESENTATION = (
     "companion/claims.py",
+    "companion/notebook",
     "companion/plots",
     "companion/publishing.py",
-    "companion/run.py",
     "companion/runner.py",
     "companion/summary.py",
+    "companion/words.py",
     "mlpinit_core/lab/plotting.py",
 )
 KEY_LENGTH = 16

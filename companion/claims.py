@@ -1,28 +1,30 @@
-"""Claims as records, whose verdicts are computed from measurements."""
+"""Claims as records. `claims.toml` words them, and the notebooks compute their verdicts."""
 
 import json
-from collections.abc import Iterable, Sequence
+import tomllib
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
-from mlpinit_core.lab.stats import Estimate
+from mlpinit_core._names import choose
+
+from .words import sentence
 
 HOLDS = "holds"
 FAILS = "does not hold"
-UNCHECKED = "not checked"
 OURS = "ours"  # in the place of a section of the paper
+NOTE = "note"
 KINDS = ("exact", "sampled", "trained")
+CATALOGUE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
 
 @dataclass(frozen=True)
 class Claim:
     id: str
     statement: str
-    where: str  # the place in the paper or the note, or OURS
+    where: str  # a section of the paper, NOTE or OURS
     kind: str  # one of KINDS
-    measure: str
-    measured: Estimate | None
+    found: str  # the measurement, in a sentence
     verdict: str
     expected: str  # the verdict that the notebook's prose explains
 
@@ -30,21 +32,37 @@ class Claim:
     def surprising(self) -> bool:
         return self.verdict != self.expected
 
+    @property
+    def quoted(self) -> str:
+        """Who says what."""
+        speakers = {OURS: "Our own claim", NOTE: "The note says"}
+        speaker = speakers.get(self.where, f"The paper says ({self.where})")
+        return f"*{speaker}:* {self.statement}"
+
+    @property
+    def judged(self) -> str:
+        remark = " (That is not what the text explains.)" if self.surprising else ""
+        return f"**This {self.verdict}.**{remark} {self.found}"
+
 
 #: Each notebook's claims, by its number.
 Published = dict[str, list[Claim]]
 
 
-def only_if(condition: str) -> str:
-    return f"holds only if {condition}"
-
-
-def judge(holds: object, otherwise: tuple[str, object] = ("", False)) -> str:
-    """The verdict. `otherwise` is a narrower one from `only_if`, and whether that one is true."""
-    if holds:
-        return HOLDS
-    narrower_verdict, narrower_holds = otherwise
-    return narrower_verdict if narrower_holds else FAILS
+def judge(id: str, holds: object, narrowly: object, values: Mapping[str, object]) -> Claim:
+    """`narrowly` is whether the claim holds under the condition that the catalogue gives it."""
+    entry = CATALOGUE[choose(id, CATALOGUE, "claim")]
+    narrower = f"holds only if {entry['only_if']}" if "only_if" in entry else None
+    failed = narrower if narrower and narrowly else FAILS
+    return Claim(
+        id,
+        entry["says"],
+        entry["where"],
+        choose(entry["kind"], KINDS, "kind"),
+        found=sentence(entry["found"], **values),
+        verdict=HOLDS if holds else failed,
+        expected=narrower or (HOLDS if entry["holds"] else FAILS),
+    )
 
 
 def save(claims: Sequence[Claim], path: Path) -> None:
@@ -56,38 +74,5 @@ def load(figures: Path) -> Published:
     published = {}
     for path in sorted(figures.glob("*_claims.json")):
         number = path.name.removesuffix("_claims.json")
-        published[number] = [_from_record(record) for record in json.loads(path.read_bytes())]
+        published[number] = [Claim(**record) for record in json.loads(path.read_bytes())]
     return published
-
-
-def table(claims: Iterable[Claim], *, verdicts: bool = True) -> str:
-    """In Markdown: a table of the authors' claims, and then one of ours."""
-    claims = list(claims)
-    parts = {
-        "The author's claim": [claim for claim in claims if claim.where != OURS],
-        "Our own claim": [claim for claim in claims if claim.where == OURS],
-    }
-    return "\n\n".join(_table(title, part, verdicts) for title, part in parts.items() if part)
-
-
-def _table(title: str, claims: list[Claim], verdicts: bool) -> str:
-    rows = [[title, "Measured", "Verdict"], ["---"] * 3]
-    for claim in claims:
-        statement = claim.statement + ("" if claim.where == OURS else f" ({claim.where})")
-        measured = f"{claim.measure}: {claim.measured}" if claim.measured else claim.measure
-        verdict = f"**{claim.verdict}**"
-        if claim.surprising:
-            verdict += " (not what the text explains)"
-        rows.append([statement, measured, verdict if verdicts else "–"])
-    return "\n".join(_markdown_row(row) for row in rows)
-
-
-def _from_record(record: dict[str, Any]) -> Claim:
-    if record["measured"]:
-        record["measured"] = Estimate(**record["measured"])
-    return Claim(**record)
-
-
-def _markdown_row(cells: Sequence[str]) -> str:
-    escaped = [cell.replace("|", r"\|") for cell in cells]
-    return f"| {' | '.join(escaped)} |"

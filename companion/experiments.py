@@ -1,6 +1,5 @@
 """The loops behind notebooks 05 to 09: every start, on every seed."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -24,11 +23,11 @@ from mlpinit_core.lab.tuning import Outcome, error, tune
 
 from .networks import Builder, seeded_mlp_for_rows
 from .rivals import seeded_contestant
-from .rivals.regressors import CPU, REGRESSORS, require_interior, squared_error
+from .rivals.regressors import CPU, DEEP, REGRESSORS, Check, insist, require_interior, squared_error
 from .tasks import CLASSES, Scaling, paper_split, paper_task, split_task
 
 _RACE_RATES = (0.03, 0.1, 0.3)  # where its search starts
-_FIGURES = ("test", "accuracy", "rate", "tried", "diverged")
+_FIGURES = ("test", "accuracy", "rate", "tried", "diverged", "model")
 _CASE_COLUMNS = ["task", "seed", "method"]
 
 
@@ -42,6 +41,10 @@ class Protocol:
     steps: int = 2000
     rates: tuple[float, ...] = (0.0, 0.03, 0.1, 0.3)  # where the search starts; 0 is no training
     batch_size: int | None = None
+    rows: int | None = None  # to train on; by default all of a task's
+
+    def split(self, task: str, seed: int) -> Split:
+        return split_task(task, seed, self.scaling, self.rows)
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,7 @@ class Bench:
 
     device: torch.device
     cache: Path | None
+    check: Check = insist
 
     def race(
         self,
@@ -108,7 +112,7 @@ class Bench:
         outcomes = tune(
             trials, _RACE_RATES, steps, self.device, self.cache, search=True, optimizer="rmsprop"
         )
-        require_interior(outcomes)
+        require_interior(outcomes, self.check)
         errors = np.reshape([outcome.test for outcome in outcomes], (len(starts), -1))
         return dict(zip(starts, errors, strict=True))
 
@@ -117,7 +121,7 @@ class Bench:
     ) -> pd.DataFrame:
         """The `test` loss after Adam, at the `rate` that a search on the validation rows finds."""
         # One object for each split, so that its starts can share a batch.
-        splits = {key: split_task(*key, protocol.scaling) for key in product(tasks, seeds)}
+        splits = {key: protocol.split(*key) for key in product(tasks, seeds)}
         cases = list(product(tasks, seeds, methods))
         starts = sweep(_start, [(*case, protocol) for case in cases], cache=self.cache)
         trials = {
@@ -130,11 +134,21 @@ class Bench:
         outcomes = tune(batch, protocol.rates, protocol.steps, self.device, self.cache, search=True)
         # One small network at a time would leave a GPU idle, so these go to the CPU's cores.
         outcomes += sweep(_tuned_alone, [(*case, protocol) for case in alone], cache=self.cache)
-        require_interior(outcomes)
+        require_interior(outcomes, self.check)
 
         found = dict(zip(together + alone, outcomes, strict=True))
         figures = {name: [getattr(found[case], name) for case in cases] for name in _FIGURES}
         return pd.DataFrame(cases, columns=_CASE_COLUMNS).assign(**figures)
+
+    def learning_curves(self, results: pd.DataFrame, protocol: Protocol) -> dict[str, np.ndarray]:
+        """Each method's training losses, ``[seeds, steps]``, at the rates that `tuned` chose."""
+        groups = []
+        for task, seed, method, rate in results[[*_CASE_COLUMNS, "rate"]].itertuples(index=False):
+            x, y = protocol.split(task, seed).train
+            groups.append(Group([_start(task, seed, method, protocol)], x, y, rate))
+        recipe = Recipe(protocol.steps, "adam", "cosine")
+        losses = torch.cat(train_groups(groups, recipe, self.device, self.cache)).numpy()
+        return {name: losses[results["method"] == name] for name in results["method"].unique()}
 
     def scored(
         self,
@@ -154,10 +168,11 @@ class Bench:
         methods: Sequence[str],
         seeds: Sequence[int],
         finish: Callable[[nn.Sequential, Part], None],
+        rows: int | None = None,
     ) -> pd.DataFrame:
-        """The `test` error of 100 sigmoid units after one of the finishes in `rivals`."""
+        """The `test` error of `fitted`'s network after one of the finishes in `rivals`."""
         cases = list(product(tasks, seeds, methods))
-        errors = sweep(_error_after, [(*case, finish) for case in cases], cache=self.cache)
+        errors = sweep(_error_after, [(*case, finish, rows) for case in cases], cache=self.cache)
         return pd.DataFrame(cases, columns=_CASE_COLUMNS).assign(test=errors)
 
 
@@ -188,13 +203,11 @@ def _as_builders(starts: Sequence[str] | Mapping[str, Builder]) -> Mapping[str, 
 
 
 def _start(task: str, seed: int, method: str, protocol: Protocol) -> nn.Sequential:
-    split = split_task(task, seed, protocol.scaling)
+    split = protocol.split(task, seed)
     x, y = split.train
     outputs = int(y.max()) + 1 if task in CLASSES else y.shape[1]
     widths = [x.shape[1], *protocol.hidden, outputs]
-    # `paper_data` warns near its pole, which the notebooks discuss.
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return seeded_contestant(widths, method, seed, split, protocol.units)
+    return seeded_contestant(widths, method, seed, split, protocol.units)
 
 
 def _is_plain(model: nn.Module, split: Split, protocol: Protocol) -> bool:
@@ -203,7 +216,7 @@ def _is_plain(model: nn.Module, split: Split, protocol: Protocol) -> bool:
 
 
 def _tuned_alone(task: str, seed: int, method: str, protocol: Protocol) -> Outcome:
-    split = split_task(task, seed, protocol.scaling)
+    split = protocol.split(task, seed)
     (outcome,) = tune(
         [(_start(task, seed, method, protocol), split)],
         protocol.rates,
@@ -217,9 +230,14 @@ def _tuned_alone(task: str, seed: int, method: str, protocol: Protocol) -> Outco
 
 
 def _error_after(
-    task: str, seed: int, method: str, finish: Callable[[nn.Sequential, Part], None]
+    task: str,
+    seed: int,
+    method: str,
+    finish: Callable[[nn.Sequential, Part], None],
+    rows: int | None,
 ) -> float:
-    split = split_task(task, seed)
-    model = _start(task, seed, method, Protocol())
+    protocol = Protocol(DEEP, "gelu", rows=rows)
+    split = protocol.split(task, seed)
+    model = _start(task, seed, method, protocol)
     finish(model, split.train)
     return error(model, split.test)

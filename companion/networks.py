@@ -33,15 +33,15 @@ def seeded_mlp(
 ) -> nn.Sequential:
     """An MLP of these units, initialized by `method` from this seed."""
     model = mlp(widths, units)
-    initialize(model, method, generator=seeded(seed), **arguments)
+    # `paper_data` warns near its pole, which the notebooks discuss.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        initialize(model, method, generator=seeded(seed), **arguments)
     return model
 
 
 def seeded_mlp_for_rows(method: str, widths: Sequence[int], seed: int, rows: Part) -> nn.Sequential:
     """`seeded_mlp`, shown these rows. With its method fixed, it is a `Builder`."""
-    # `paper_data` warns near its pole, which the notebooks discuss.
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return seeded_mlp(widths, method, seed, x=rows.x, y=rows.y)
+    return seeded_mlp(widths, method, seed, x=rows.x, y=rows.y)
 
 
 def paper_with_length(length: float) -> Builder:

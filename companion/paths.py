@@ -6,6 +6,7 @@ ROOT = Path(__file__).resolve().parents[1]
 NOTEBOOKS = ROOT / "notebooks"
 FIGURES = ROOT / "figures"
 BUILD = ROOT / "build"
-README = ROOT / "README.md"
+#: Parts of these are written from the published claims.
+SUMMARIES = (ROOT / "README.md", ROOT / "docs" / "verdicts.md")
 #: Each regressor's time on each task, as `make benchmark` last measured it.
 SECONDS = ROOT / "benchmarks" / "seconds.csv"

@@ -8,6 +8,9 @@ from pathlib import Path
 
 from nbformat import NotebookNode
 
+# What the book folds away or leaves out, JupyterLab folds too.
+_FOLDED = {"hide-input", "remove-input"}
+
 
 def number_of(notebook: Path) -> str:
     return notebook.name.partition("_")[0]
@@ -23,6 +26,8 @@ def tidy(notebook: NotebookNode) -> NotebookNode:
 
     for cell in notebook.cells:
         cell.metadata = {"tags": _tags(cell)} if _tags(cell) else {}
+        if _FOLDED & set(_tags(cell)):
+            cell.metadata["jupyter"] = {"source_hidden": True}
     for count, cell in enumerate(code, 1):
         _renumber(cell, count)
         cell.outputs = _with_streams_joined(cell.outputs)

@@ -15,7 +15,7 @@ from traitlets.config import Config
 from mlpinit_core._names import choose
 
 from . import claims, summary
-from .paths import BUILD, FIGURES, NOTEBOOKS, README, ROOT
+from .paths import BUILD, FIGURES, NOTEBOOKS, ROOT, SUMMARIES
 from .publishing import number_of, publish, tidy
 from .settings import is_full, read_device
 
@@ -47,7 +47,7 @@ def main() -> None:
 
     if full:
         published = claims.load(FIGURES)
-        _update_readme(published)
+        _update_summaries(published)
         _report_verdicts(published, sources)
     else:
         print("The quick run is in build/quick. It publishes no verdicts.")
@@ -82,21 +82,22 @@ def _read_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _update_readme(published: claims.Published) -> None:
-    try:
-        summary.update_readme(README, published)
-    except KeyError as missing:
-        print(
-            f"README.md is left as it was: the claim {missing} is not in figures/. "
-            "Run every notebook."
-        )
+def _update_summaries(published: claims.Published) -> None:
+    for page in SUMMARIES:
+        try:
+            summary.update(page, published)
+        except KeyError as missing:
+            print(
+                f"{page.name} is left as it was: the claim {missing} is not in figures/. "
+                "Run every notebook."
+            )
 
 
 def _report_verdicts(published: claims.Published, sources: list[Path]) -> None:
     """Print these notebooks' verdicts, and fail if one is not what its notebook explains."""
     judged = [claim for source in sources for claim in published.get(number_of(source), [])]
     for claim in judged:
-        print(f"{claim.statement}: {claim.verdict}")
+        print(f"{claim.statement} This {claim.verdict}.")
     surprises = [
         f"{claim.id}: measured '{claim.verdict}', explained '{claim.expected}'"
         for claim in judged

@@ -1,87 +1,160 @@
-"""What the overview and the README say about the results, written from the published claims."""
+"""What the README, the overview and the page of verdicts say, written from the published claims."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
-from .claims import Claim, Published, table
+import nbformat
 
+from .claims import OURS, Claim, Published
+from .paths import NOTEBOOKS
+
+IDEA = (
+    "Three squares of inputs. In the first, one unit's output rises across a line through a "
+    "point P, in the direction u. In the second, many of the default's lines miss the square. "
+    "In the third, all of the paper's lines cross it."
+)
+# Each finding, and the claims that must keep their verdicts for it to be true.
+_FINDINGS = {
+    (
+        "**The rule often beats PyTorch's default on inputs between 0 and 1,** even with several "
+        "hidden layers, which the author could not show. But its gain comes mostly from steeper "
+        "units, and the default does at least as well if you standardise the inputs."
+    ): ["first-task", "paper-deep", "paper-deep-standardised", "paper-several"],
+    (
+        "**The derivation slips.** The length 8.41/I is meant to give a unit's weighted sum a "
+        "standard deviation of 1.45. The length that does so is 1.45·√6, whatever I is."
+    ): ["paper-norm", "corrected-norm"],
+    (
+        "**The experiments never call `zero_grad`.** With that mended, the rule's big win on the "
+        "paper's first task shrinks, and its tie on the second becomes a win."
+    ): ["first-task", "second-task", "second-task-zeroed"],
+}
+_SURPRISE = " (The last run did not bear this out.)"
 _HEADLINES = [
+    "xavier-sigmoid",
     "paper-norm",
+    "data-norm",
+    "density",
+    "planes-cut-cube",
     "uniform-planes",
-    "more-even",
     "first-task",
     "data-better",
     "second-task",
+    "more-even",
     "no-vanishing",
-    "analysis-carries",
-    "xavier-sigmoid",
     "corrected-norm",
     "second-task-zeroed",
     "paper-deep",
+    "paper-deep-standardised",
     "paper-several",
 ]
 # Each piece of advice, and the training experiments that support it.
 _ADVICE = {
-    "**A few ReLU or GELU layers, on standardised inputs: keep PyTorch's default.**": [
+    "**For a few ReLU or GELU layers, keep PyTorch's default.**": [
         "default-regression",
         "default-classification",
     ],
-    (
-        "**Inputs in their own units: standardise them.** If you cannot, `anchored` may help: "
-        "of our six tasks it did on two, and did harm on one."
-    ): ["raw-inputs"],
-    "**A noisy table: the default is enough.** `fitted` does as well, with no rate to tune.": [
-        "fitted-tables"
-    ],
-    "**A few hundred rows without noise: `fitted`,** unless you need error bars.": [
+    "**Standardise your inputs.** If you cannot, `anchored` may help.": ["raw-inputs"],
+    "**For a noisy table, the default is enough.**": ["fitted-tables"],
+    "**For a few hundred rows without noise, use `fitted`,** unless you need error bars.": [
         "fitted-formulas",
-        "fitted-every",
         "fitted-few-rows",
     ],
     (
-        "**A deep sigmoid network: add batch normalisation.** If it must stay plain, `critical` "
-        "needs no data, and on our one task it ties with `anchored` and centred LSUV."
-    ): [
-        "critical-trains",
-        "critical-leads",
-    ],
+        "**For a deep sigmoid network, add batch normalisation.** "
+        "If it must stay plain, use `critical`."
+    ): ["critical-trains", "critical-leads"],
 }
 _GENERATED_PART = re.compile(r"<!-- (\w+) -->.*?<!-- /\1 -->", re.DOTALL)
 
 
-def headlines(published: Published) -> str:
+def findings(published: Published) -> str:
     claims = _by_id(published)
-    return table(claims[name] for name in _HEADLINES)
+    return "\n".join(
+        f"{place}. {finding}{_doubt(claims[name] for name in names)}"
+        for place, (finding, names) in enumerate(_FINDINGS.items(), 1)
+    )
+
+
+def headlines(published: Published) -> str:
+    """The author's claims and then ours, each with a link to its notebook."""
+    links = {
+        claim.id: f"([Notebook {number}]({_notebook(number).name}))"
+        for number, claims in published.items()
+        for claim in claims
+    }
+    claims = _by_id(published)
+    return _apart((claims[name] for name in _HEADLINES), "### {}", links)
 
 
 def advice(published: Published) -> str:
     claims = _by_id(published)
     lines = []
     for choice, names in _ADVICE.items():
-        lines.append(f"- {choice}")
-        lines += [f"  - {_as_reason(claims[name])}" for name in names]
+        reasons = [claims[name] for name in names]
+        lines.append(f"- {choice}{_doubt(reasons)}")
+        lines += [f"  - {reason.found}" for reason in reasons]
     return "\n".join(lines)
 
 
-def refreshed(readme: str, published: Published) -> str:
-    """The README with each part between <!-- name --> and <!-- /name --> written anew."""
-    writers = {"headlines": headlines, "advice": advice}
+def verdicts(published: Published) -> str:
+    return "\n\n".join(
+        f"## {_title(number)}\n\nThese are worked out in "
+        f"[notebook {number}](../notebooks/{_notebook(number).name}).\n\n"
+        + _apart(claims, "**{}**", {})
+        for number, claims in published.items()
+    )
+
+
+def contents() -> str:
+    """A link to each notebook after the overview, for the overview."""
+    numbers = sorted(path.name[:2] for path in NOTEBOOKS.glob("[0-9][0-9]_*.ipynb"))[1:]
+    return "\n".join(f"- [{_title(number)}]({_notebook(number).name})" for number in numbers)
+
+
+def refreshed(page: str, published: Published) -> str:
+    """The page with each part between <!-- name --> and <!-- /name --> written anew."""
+    writers = {"findings": findings, "advice": advice, "verdicts": verdicts}
 
     def rewrite(part: re.Match[str]) -> str:
         name = part[1]
         return f"<!-- {name} -->\n\n{writers[name](published)}\n\n<!-- /{name} -->"
 
-    return _GENERATED_PART.sub(rewrite, readme)
+    return _GENERATED_PART.sub(rewrite, page)
 
 
-def update_readme(path: Path, published: Published) -> None:
-    readme = path.read_text(encoding="utf-8")
-    path.write_text(refreshed(readme, published), encoding="utf-8")
+def update(path: Path, published: Published) -> None:
+    page = path.read_text(encoding="utf-8")
+    path.write_text(refreshed(page, published), encoding="utf-8")
 
 
-def _as_reason(claim: Claim) -> str:
-    return f"“{claim.statement}” *{claim.verdict}* ({claim.measure}: {claim.measured})."
+def _apart(claims: Iterable[Claim], heading: str, links: dict[str, str]) -> str:
+    groups: dict[str, list[str]] = {"What the authors say": [], "What we add": []}
+    theirs, ours = groups.values()
+    for claim in claims:
+        place = "" if claim.where == OURS else f" ({claim.where})"
+        line = f"- *{claim.statement}*{place} {claim.judged} {links.get(claim.id, '')}"
+        (ours if claim.where == OURS else theirs).append(line.rstrip())
+    return "\n\n".join(
+        heading.format(title) + "\n\n" + "\n".join(lines)
+        for title, lines in groups.items()
+        if lines
+    )
+
+
+def _doubt(claims: Iterable[Claim]) -> str:
+    return _SURPRISE if any(claim.surprising for claim in claims) else ""
 
 
 def _by_id(published: Published) -> dict[str, Claim]:
     return {claim.id: claim for claims in published.values() for claim in claims}
+
+
+def _notebook(number: str) -> Path:
+    return min(NOTEBOOKS.glob(f"{number}_*.ipynb"))
+
+
+def _title(number: str) -> str:
+    opening = nbformat.read(_notebook(number), as_version=4).cells[0].source
+    return opening.partition("\n")[0].removeprefix("# ")

@@ -1,13 +1,19 @@
-"""Every public function has an example, and it runs."""
+"""Every public function and result has an example, and it runs."""
 
 import doctest
 
 import pytest
 
 from mlpinit_core import diagnose, initialize, lab, theory
+from mlpinit_core.diagnosis import Diagnosis, Fault, LayerDiagnosis
+from mlpinit_core.lab.results import Comparison, Estimate, MethodResult
+from mlpinit_core.methods.method import Method
+from mlpinit_core.report import LayerReport, Report
 
 PUBLIC = [initialize, diagnose, theory.sigmoid_density, theory.sigmoid_moments]
 PUBLIC += [getattr(lab, name) for name in lab.__all__]
+PUBLIC += [Method, Report, LayerReport, Diagnosis, Fault, LayerDiagnosis]
+PUBLIC += [Comparison, MethodResult, Estimate]
 
 
 @pytest.mark.parametrize("public", PUBLIC, ids=lambda public: public.__name__)

@@ -1,6 +1,7 @@
 """Imports run one way: notebooks and benchmarks, then companion, then lab, then the core."""
 
 import ast
+import re
 import sys
 from importlib.util import resolve_name
 
@@ -43,7 +44,8 @@ def code_of(path):
     if path.suffix == ".py":
         return path.read_text(encoding="utf-8")
     cells = nbformat.read(path, 4).cells
-    return "\n".join(cell.source for cell in cells if cell.cell_type == "code")
+    code = "\n".join(cell.source for cell in cells if cell.cell_type == "code")
+    return re.sub(r"^%.*", "", code, flags=re.MULTILINE)
 
 
 def run_on_import(node):

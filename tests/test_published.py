@@ -1,12 +1,15 @@
 """What is committed: the notebooks, their figures, the README and the manual."""
 
 import re
+from dataclasses import replace
 
 import nbformat
 import pytest
 from helpers import ROOT, python
 
 from companion import claims, summary
+from companion.notebook import edits
+from companion.paths import SUMMARIES
 from mlpinit_core import METHODS
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -19,30 +22,50 @@ def examples(page):
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
-def test_a_notebook_ran_cleanly_at_full_size_with_its_figures(path):
+def test_a_notebook_ran_cleanly_at_full_size_with_alt_text(path):
     notebook = nbformat.read(path, 4)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     outputs = [output for cell in code for output in cell.outputs]
     assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
-    assert any(output.get("text", "").startswith("Full profile") for output in outputs)
+    assert notebook.metadata.papermill.parameters["PROFILE"] == "full"
     assert not any(
         output.output_type == "error" or output.get("name") == "stderr" for output in outputs
     )
     assert not any("widget" in kind for output in outputs for kind in output.get("data", {}))
-    figures = list((ROOT / "figures").glob(f"{path.name[:2]}_*.png"))
-    assert len(figures) == sum("image/png" in output.get("data", {}) for output in outputs) > 0
+    images = [output for output in outputs if "image/png" in output.get("data", {})]
+    assert images
+    assert all(len(image.metadata["image/png"]["alt"].split()) > 5 for image in images)
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS[:-1], ids=lambda path: path.name)
+def test_a_notebooks_code_is_what_made_its_figures(path):
+    """Otherwise it would pass for a reader's copy, and its checks would be off."""
+    number = path.name[:2]
+    code = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    assert edits.digests(cell.source for cell in code) == edits.published(number), (
+        f"Run: make reproduce NB={number}"
+    )
+    outputs = [output.get("data", {}) for cell in code for output in cell.outputs]
+    figures = list((ROOT / "figures").glob(f"{number}_*.png"))
+    assert len(figures) == sum("image/png" in output for output in outputs)
     assert all(figure.with_suffix(".csv").exists() for figure in figures)
 
 
 def test_every_verdict_is_the_one_that_its_text_explains():
     found = [claim for each in PUBLISHED.values() for claim in each]
-    assert len({claim.id for claim in found}) == len(found) > 0
+    assert sorted(claim.id for claim in found) == sorted(claims.CATALOGUE)
     assert [claim.id for claim in found if claim.surprising] == []
 
 
-def test_the_readmes_numbers_are_current():
-    readme = PAGES[0].read_text(encoding="utf-8")
-    assert summary.refreshed(readme, PUBLISHED) == readme and summary.advice(PUBLISHED) in readme
+@pytest.mark.parametrize("path", SUMMARIES, ids=lambda path: path.name)
+def test_a_summarys_numbers_are_current(path):
+    page = path.read_text(encoding="utf-8")
+    assert summary.refreshed(page, PUBLISHED) == page
+    assert summary.refreshed(page, PUBLISHED | {"09": doctored(PUBLISHED["09"])}) != page
+
+
+def doctored(found):
+    return [replace(claim, found="Something else.") for claim in found]
 
 
 def test_the_manual_lists_every_method_and_option():

@@ -1,24 +1,27 @@
-"""The plots that notebooks share. Most return the numbers that they drew, for the figure's CSV."""
+"""The plots that notebooks share. All are narrow enough for a phone."""
 
-from mlpinit_core.lab.plotting import INK, colour, panels, style
+from mlpinit_core.lab.plotting import INK, colour, style
 
-from .errors import band, dot_panels, intervals, loss_curves
-from .layout import DASHES, legend
-from .models import diagnosis_histograms, fit_curves, histograms, planes
+from .errors import bands, dot_panels, loss_curves
+from .fits import fit_panels, surfaces
+from .layout import legend, panel, panels
+from .signals import histograms
+from .units import idea, one_unit, plane_panels
 
 __all__ = [
-    "DASHES",
     "INK",
-    "band",
+    "bands",
     "colour",
-    "diagnosis_histograms",
     "dot_panels",
-    "fit_curves",
+    "fit_panels",
     "histograms",
-    "intervals",
+    "idea",
     "legend",
     "loss_curves",
+    "one_unit",
+    "panel",
     "panels",
-    "planes",
+    "plane_panels",
     "style",
+    "surfaces",
 ]

@@ -1,15 +1,50 @@
-"""The notebooks' additions to the styles and panels of `lab.plotting`."""
+"""Figures, their panels and their legends."""
+
+import math
+from collections.abc import Collection
+from typing import Any
 
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from mlpinit_core.lab import plotting
+
 #: The colour of data points.
-DATA = "#CCCCCC"
-#: Line styles, for what is not a method.
-DASHES = ("-", "--", ":", "-.")
+DATA = "#BBBBBB"
+#: For lines that are no method's. The dashes repeat what the colours say.
+LINES = {
+    "color": ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#000000"],
+    "linestyle": ["-", "--", "-.", ":", "-"],
+}
 
 
-def legend(figure: Figure, columns: int = 7) -> None:
+def panels(columns: int, rows: int = 1, **options: Any) -> tuple[Figure, list[Axes]]:
+    figure, axes = plotting.panels(columns, rows, **options)
+    for axis in axes:
+        axis.set_prop_cycle(**LINES)
+    return figure, axes
+
+
+def panel(height: float = 3.3, **settings: Any) -> tuple[Figure, Axes]:
+    """One panel. `settings` are those of `Axes.set`."""
+    figure, (axis,) = panels(1, width=5.5, height=height)
+    axis.set(**settings)
+    return figure, axis
+
+
+def titled(titles: Collection[str], columns: int, **options: Any) -> tuple[Figure, list[Axes]]:
+    """A panel for each title, in rows of at most so many."""
+    columns = min(columns, len(titles))
+    figure, axes = panels(columns, math.ceil(len(titles) / columns), **options)
+    for axis, title in zip(axes, titles, strict=False):
+        axis.set_title(title, fontsize=11)
+    for unused in axes[len(titles) :]:
+        unused.remove()
+    return figure, axes[: len(titles)]
+
+
+def legend(figure: Figure, columns: int = 3) -> Figure:
     """One legend under all the panels, with each label once."""
     handles: dict[str, Artist] = {}
     for axis in figure.axes:
@@ -18,3 +53,4 @@ def legend(figure: Figure, columns: int = 7) -> None:
     figure.legend(
         handles.values(), handles, loc="outside lower center", ncols=columns, frameon=False
     )
+    return figure

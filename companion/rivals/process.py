@@ -6,14 +6,17 @@ maximised here, from several starts and down to a tiny noise, and scikit-learn g
 
 import math
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from scipy.optimize import minimize
-from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from torch import Tensor
 
 from mlpinit_core.lab.splits import Part
+
+if TYPE_CHECKING:  # it takes seconds to import, which only its users should pay
+    from sklearn.gaussian_process import GaussianProcessRegressor
 
 #: From squared scaled distances: the correlations, and -2 times their slopes.
 Kernel = Callable[[Tensor], tuple[Tensor, Tensor]]
@@ -42,7 +45,7 @@ def matern_five_halves(squares: Tensor) -> tuple[Tensor, Tensor]:
 SMOOTHNESS: dict[Kernel, float] = {squared_exponential: math.inf, matern_five_halves: 2.5}
 
 
-def gaussian_process(train: Part, validation: Part) -> GaussianProcessRegressor:
+def gaussian_process(train: Part, validation: Part) -> "GaussianProcessRegressor":
     """Tune each kernel by marginal likelihood, and keep the better on the validation rows."""
     x = train.x.double()
     y = train.y.double()
@@ -51,23 +54,25 @@ def gaussian_process(train: Part, validation: Part) -> GaussianProcessRegressor:
     return max(processes, key=lambda process: process.score(*rows))
 
 
-def _tuned(kernel: Kernel, x: Tensor, y: Tensor) -> GaussianProcessRegressor:
+def _tuned(kernel: Kernel, x: Tensor, y: Tensor) -> "GaussianProcessRegressor":
     starts = [np.log([*[length] * x.shape[1], nugget]) for length, nugget in STARTS]
     scouted = [_search(start, kernel, x[:SCOUTING_ROWS], y[:SCOUTING_ROWS]) for start in starts]
     best_scout = min(scouted, key=lambda logs: surprise(logs, kernel, x, y)[0])
     found = [_search(start, kernel, x, y) for start in (best_scout, starts[1])]
     logs = min(found, key=lambda logs: surprise(logs, kernel, x, y)[0])
-    shape = kernels.Matern(np.exp(logs[:-1]), "fixed", nu=SMOOTHNESS[kernel])
-    return _solved(shape, math.exp(logs[-1]), x.numpy(), y.numpy())
+    return _solved(kernel, np.exp(logs[:-1]), math.exp(logs[-1]), x.numpy(), y.numpy())
 
 
 def _solved(
-    shape: kernels.Kernel, nugget: float, x: np.ndarray, y: np.ndarray
-) -> GaussianProcessRegressor:
+    kernel: Kernel, lengths: np.ndarray, nugget: float, x: np.ndarray, y: np.ndarray
+) -> "GaussianProcessRegressor":
+    from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+
+    shape = kernels.Matern(lengths, "fixed", nu=SMOOTHNESS[kernel])
     try:
         return GaussianProcessRegressor(shape, alpha=nugget).fit(x, y)
     except np.linalg.LinAlgError:
-        return _solved(shape, NUGGET_GROWTH * nugget, x, y)
+        return _solved(kernel, lengths, NUGGET_GROWTH * nugget, x, y)
 
 
 def _search(start: np.ndarray, kernel: Kernel, x: Tensor, y: Tensor) -> np.ndarray:

@@ -4,13 +4,10 @@ Each takes a split and a seed. It may tune itself on the validation rows, and ne
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import product
 
 import numpy as np
 import torch
-from sklearn.ensemble import GradientBoostingRegressor
-from sklearn.pipeline import Pipeline
 from torch import Tensor, nn
 
 from mlpinit_core.lab.splits import Part, Split
@@ -21,6 +18,8 @@ from .optimisers import levenberg_marquardt
 from .process import gaussian_process
 
 Predictor = Callable[[Tensor], Tensor]
+#: Takes a condition, and what it means.
+Check = Callable[[object, str], None]
 
 CPU = torch.device("cpu")
 DEEP = (32, 32, 32)
@@ -40,15 +39,20 @@ def squared_error(predictor: Predictor, part: Part) -> float:
         return float((predictor(part.x) - part.y).square().mean())
 
 
-def require_interior(outcomes: Sequence[Outcome]) -> None:
+def insist(condition: object, statement: str) -> None:
+    if not condition:
+        raise AssertionError(f"It should be that {statement}, but it is not.")
+
+
+def require_interior(outcomes: Sequence[Outcome], check: Check = insist) -> None:
     """A rate that is best only because no further one was tried would make a comparison unfair."""
-    if edges := sorted({outcome.rate for outcome in outcomes if outcome.on_edge}):
-        raise AssertionError(f"A search over learning rates ended on its edge, at {edges}.")
+    on_edge = any(outcome.on_edge for outcome in outcomes)
+    check(not on_edge, "no search over learning rates ends on the edge of its grid")
 
 
-def _fitted(split: Split, seed: int, hidden: Sequence[int], units: str) -> Predictor:
+def _fitted(split: Split, seed: int) -> Predictor:
     x, y = split.train
-    return seeded_mlp([x.shape[1], *hidden, 1], "fitted", seed, units, x=x, y=y)
+    return seeded_mlp([x.shape[1], *DEEP, 1], "fitted", seed, "gelu", x=x, y=y)
 
 
 def _default(split: Split, seed: int) -> nn.Sequential:
@@ -72,6 +76,7 @@ def _process(split: Split, seed: int) -> Predictor:
 
 def _swim(split: Split, seed: int) -> Predictor:
     """The package's own network, in float64."""
+    from sklearn.pipeline import Pipeline
     from swimnetworks import Dense, Linear
 
     x, y = _arrays(split.train)
@@ -92,6 +97,8 @@ def _swim(split: Split, seed: int) -> Predictor:
 
 def _trees(split: Split, seed: int) -> Predictor:
     """The validation rows choose the depth, and the number of trees."""
+    from sklearn.ensemble import GradientBoostingRegressor
+
     x, y = _arrays(split.train)
     held_x, held_y = _arrays(split.validation)
     candidates = []
@@ -116,8 +123,7 @@ def _arrays(part: Part) -> tuple[np.ndarray, np.ndarray]:
 
 
 REGRESSORS: dict[str, Callable[[Split, int], Predictor]] = {
-    "fitted": partial(_fitted, hidden=DEEP, units="gelu"),
-    "fitted (one layer)": partial(_fitted, hidden=(100,), units="sigmoid"),
+    "fitted": _fitted,
     "Gaussian process": _process,
     "Levenberg–Marquardt": _marquardt,
     "swimnetworks": _swim,

@@ -72,8 +72,6 @@ CLASSES: dict[str, Task] = {
 }
 #: `fitted` was developed with these in sight, so no headline may rest on them.
 TUNED_ON = SMOOTH | TABLES | OTHER | PHYSICS_TUNING
-#: Of those, the two on which a Gaussian process comes nearest to it, or beats it.
-HARD_FOR_US = ("Franke", "robot arm")
 TASKS = PAPER | TUNED_ON | PHYSICS_HELD_BACK | TABLES_HELD_BACK | CLASSES
 
 #: How inputs are scaled, on the training rows.
@@ -120,6 +118,17 @@ def split_task(
         return Part(inputs, ((part.y - y.mean(0)) / y.std(0)).float())
 
     return Split(*map(scaled, split))
+
+
+def standardised_surface(name: str) -> Callable[[Tensor], Tensor]:
+    """A formula's values at some points, with mean 0 and deviation 1 over the unit square."""
+    task = TASKS[name]
+    if not (isinstance(task, functions.OnBox) and task.sides == (functions.UNIT,) * 2):
+        raise ValueError(f"{name!r} is no formula on the unit square.")
+    heights = _draw(name, 0, _BENCHMARK_ROWS).y
+    mean = float(heights.mean())
+    deviation = float(heights.std())
+    return lambda points: (torch.tensor(task.formula(*points.numpy().T)) - mean) / deviation
 
 
 def _shift_and_scale(x: Tensor, scaling: Scaling) -> tuple[Tensor | float, Tensor | float]:

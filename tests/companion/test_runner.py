@@ -12,19 +12,16 @@ import pytest
 from helpers import ROOT
 from nbformat.v4 import new_code_cell, new_notebook
 
-from companion.claims import FAILS, HOLDS
-from companion.run import Run
-
 DRAW = """
-import pandas as pd
-from companion import plots, run
-run = run.Run("01", PROFILE, DEVICE)
+from companion.notebook import Run, plots
+run = Run("01", PROFILE, DEVICE)
 print("a", flush=True); print("b")
-run.show("line", plots.panels(1)[0], pd.DataFrame({"x": [1]}))
+figure, axis = plots.panel()
+axis.plot([1, 2])
+run.show("line", figure, "A rising line.")
 """
 SURPRISE = """
-verdicts = {"verdict": "does not hold", "expected": "holds"}
-run.claim("id", "It works", "here", measured=("m", 1), kind="trained", **verdicts)
+run.judge("second-task", False, ratio=0.1)
 run.finish()
 """
 
@@ -32,11 +29,12 @@ run.finish()
 @pytest.fixture
 def project(tmp_path):
     root = tmp_path / "a project"
-    for folder in ("notebooks", "figures"):
+    for folder in ("notebooks", "figures", "docs"):
         (root / folder).mkdir(parents=True)
     shutil.copytree(ROOT / "companion", root / "companion")  # it finds the rest from its own place
     (root / "figures" / "01_old.png").write_text("old")
-    (root / "README.md").write_text("A README with no generated parts.\n")
+    for page in ("README.md", "docs/verdicts.md"):
+        (root / page).write_text("A page with no generated parts.\n")
     return root
 
 
@@ -81,7 +79,7 @@ def test_two_runs_are_identical_and_a_surprise_is_published_but_fails(project):
     write(project, DRAW, SURPRISE)
     code, complaints = finish(launch(project))
     first = published(project)
-    assert code == 1 and "id: measured 'does not hold'" in complaints
+    assert code == 1 and "second-task: measured 'does not hold'" in complaints
     assert set(first) == {
         "01_a.ipynb",
         "01_line.png",
@@ -142,10 +140,3 @@ def test_a_misspelt_setting_is_a_clear_error(project, flag, value, words):
     write(project, DRAW)
     code, complaints = finish(launch(project, flag, value))
     assert code == 1 and complaints.startswith(f"Unknown {words}")
-
-
-def test_an_exact_claim_that_differs_fails_its_notebook():
-    with pytest.raises(AssertionError, match="the text explains"):
-        Run("01", "quick", "cpu").claim(
-            "id", "s", "w", measured=("m", 1), verdict=FAILS, expected=HOLDS, kind="exact"
-        )

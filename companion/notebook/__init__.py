@@ -1,0 +1,34 @@
+"""What a notebook needs besides its subject: its run, its plots, and means over seeds."""
+
+from mlpinit_core.lab.descent import Recipe
+from mlpinit_core.lab.stats import geometric_mean, mean, ratio
+
+from .. import plots
+from ..experiments import Protocol, errors_by
+from ..networks import first_layer, mlp, seeded_mlp
+from .agreement import agrees, trains_alike
+from .run import Run
+from .scores import by_task, over_tasks, record
+from .showing import say, source, table
+
+__all__ = [
+    "Protocol",
+    "Recipe",
+    "Run",
+    "agrees",
+    "by_task",
+    "errors_by",
+    "first_layer",
+    "geometric_mean",
+    "mean",
+    "mlp",
+    "over_tasks",
+    "plots",
+    "ratio",
+    "record",
+    "say",
+    "seeded_mlp",
+    "source",
+    "table",
+    "trains_alike",
+]

@@ -1,0 +1,39 @@
+"""One method against another, over several tasks."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from mlpinit_core.lab.stats import Estimate, geometric_mean, ratio
+
+from ..experiments import errors_by
+
+#: Each seed's error, by task and then by method.
+Errors = Mapping[str, Mapping[str, np.ndarray]]
+
+
+def by_task(results: pd.DataFrame) -> dict[str, dict[str, np.ndarray]]:
+    return errors_by(results, "task", "method")
+
+
+def over_tasks(errors: Errors, method: str, other: str, overlap: float = 0) -> Estimate:
+    """The geometric mean of their ratio over these tasks, with its interval over the seeds."""
+    logs = [np.log(each[method] / each[other]) for each in errors.values()]
+    return geometric_mean(np.exp(np.mean(logs, axis=0)), overlap=overlap)
+
+
+def record(
+    errors: Errors, method: str, other: str = "pytorch", overlap: float = 0
+) -> dict[str, Estimate | int]:
+    """A task is won if the ratio's whole interval lies below 1, and lost if it lies above."""
+    ratios = [ratio(each[method], each[other], overlap=overlap) for each in errors.values()]
+    wins = sum(each.high < 1 for each in ratios)
+    losses = sum(each.low > 1 for each in ratios)
+    return {
+        "ratio": over_tasks(errors, method, other, overlap),
+        "wins": wins,
+        "ties": len(ratios) - wins - losses,
+        "losses": losses,
+        "worst": max(ratios, key=lambda each: each.value),
+    }
