@@ -18,8 +18,8 @@ IDEA = (
 _FINDINGS = {
     (
         "**The rule often beats PyTorch's default on inputs between 0 and 1,** even with several "
-        "hidden layers, which the author could not show. But its gain comes mostly from steeper "
-        "units, and the default does at least as well if you standardise the inputs."
+        "hidden layers, which the author could not show. But on the paper's tasks the gain comes "
+        "from steeper units, and the default does as well if you standardise the inputs."
     ): ["first-task", "paper-deep", "paper-deep-standardised", "paper-several"],
     (
         "**The derivation slips.** The length 8.41/I is meant to give a unit's weighted sum a "
@@ -62,7 +62,7 @@ _ADVICE = {
         "fitted-few-rows",
     ],
     (
-        "**For a deep sigmoid network, add batch normalisation.** "
+        "**For a deep sigmoid network, add batch normalisation or skip connections.** "
         "If it must stay plain, use `critical`."
     ): ["critical-trains", "critical-leads"],
 }

@@ -64,7 +64,7 @@ def test_a_rate_on_the_edge_of_its_grid_fails_the_experiment(monkeypatch):
 
     assert run()["rate"].item() > 3e-3
     monkeypatch.setattr(contest, "LADDER", (1e-3, 3e-3, 1e-2))
-    with pytest.raises(AssertionError, match=r"ended on its edge, at \[0.01\]"):
+    with pytest.raises(AssertionError, match="ends on the edge of its grid"):
         run()
 
 

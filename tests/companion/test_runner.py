@@ -12,6 +12,8 @@ import pytest
 from helpers import ROOT
 from nbformat.v4 import new_code_cell, new_notebook
 
+from companion import runner
+
 DRAW = """
 from companion.notebook import Run, plots
 run = Run("01", PROFILE, DEVICE)
@@ -20,6 +22,8 @@ figure, axis = plots.panel()
 axis.plot([1, 2])
 run.show("line", figure, "A rising line.")
 """
+# As `DRAW` does, but with no seconds spent on imports.
+STAGE = "import os; open(os.environ['MLPINIT_STAGE'] + '/01_line.png', 'w').close()"
 SURPRISE = """
 run.judge("second-task", False, ratio=0.1)
 run.finish()
@@ -110,7 +114,7 @@ def test_the_quick_profile_writes_only_under_build(project):
     [("1 / 0", "ZeroDivisionError"), ("raise SystemExit(0)", "did not run to its end")],
 )
 def test_a_failure_publishes_nothing(project, cell, words):
-    write(project, DRAW, cell, "print('never')")
+    write(project, STAGE, cell, "print('never')")
     before = published(project)
     code, complaints = finish(launch(project))
     assert (
@@ -122,7 +126,7 @@ def test_a_failure_publishes_nothing(project, cell, words):
 
 
 def test_an_interrupt_publishes_nothing(project):
-    write(project, DRAW, "import time; open('../started', 'w').close(); time.sleep(100)")
+    write(project, STAGE, "import time; open('../started', 'w').close(); time.sleep(100)")
     before, process = published(project), launch(project)
     while not (project / "started").exists() and process.poll() is None:
         time.sleep(0.1)
@@ -136,7 +140,8 @@ def test_an_interrupt_publishes_nothing(project):
     ("flag", "value", "words"),
     [("--profile", "quik", "PROFILE"), ("--device", "gpu", "DEVICE"), ("--notebooks", "1", "NB")],
 )
-def test_a_misspelt_setting_is_a_clear_error(project, flag, value, words):
-    write(project, DRAW)
-    code, complaints = finish(launch(project, flag, value))
-    assert code == 1 and complaints.startswith(f"Unknown {words}")
+def test_a_misspelt_setting_is_a_clear_error(monkeypatch, flag, value, words):
+    monkeypatch.setattr(sys, "argv", ["runner", flag, value])
+    monkeypatch.delattr(runner, "reproduce")  # it must never reach the real notebooks
+    with pytest.raises(SystemExit, match=f"^Unknown {words}"):
+        runner.main()
