@@ -15,7 +15,7 @@ endif
 export PYTHONPATH := $(CURDIR)
 export JUPYTER_PREFER_ENV_PATH := 1
 
-.PHONY: help reproduce test lab lint book benchmark
+.PHONY: help reproduce test lab lint book benchmark _test-library _test-notebooks
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
@@ -23,9 +23,15 @@ help:  ## List the targets
 reproduce: $(READY)  ## Run the notebooks [PROFILE=full|quick] [DEVICE=auto|cpu|cuda] [NB=05]
 	@"$(PYTHON)" -m companion.runner --profile "$(PROFILE)" --device "$(DEVICE)" --notebooks "$(NB)"
 
-test: $(READY)  ## Run pytest, then nbval on every notebook in the quick profile
-	"$(PYTHON)" -m pytest tests
-	"$(PYTHON)" -m pytest --nbval --nbval-current-env notebooks
+# The two halves take about as long as each other, on a core each.
+test: $(READY)  ## Run pytest, and nbval on every notebook in the quick profile
+	@OMP_NUM_THREADS=1 $(MAKE) --no-print-directory --jobs 2 _test-library _test-notebooks
+
+_test-library:
+	"$(PYTHON)" -m pytest tests --ignore tests/companion --quiet
+
+_test-notebooks:
+	"$(PYTHON)" -m pytest --nbval --nbval-current-env notebooks tests/companion --quiet
 
 lab: $(READY)  ## Open the notebooks in JupyterLab
 	"$(PYTHON)" -m jupyterlab notebooks/00_overview.ipynb --ServerApp.root_dir=.

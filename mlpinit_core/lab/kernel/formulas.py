@@ -29,7 +29,7 @@ _GELU_CUBIC = 0.044715 * _GELU_LINEAR
 @compiled
 def activate(kind: int, leak: float, values: Any, slopes: Any) -> None:
     """Turn the pre-activations in `values` into outputs, and write their slopes."""
-    use_widest_vectors()
+    use_widest_vectors()  # type: ignore[call-arg]  # numba supplies the argument
     real = values.dtype.type
     if kind == Kind.SIGMOID.value:
         for n in range(len(values)):
