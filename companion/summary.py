@@ -17,17 +17,18 @@ IDEA = (
 # Each finding, and the claims that must keep their verdicts for it to be true.
 _FINDINGS = {
     (
-        "**The rule often beats PyTorch's default on inputs between 0 and 1,** even with several "
-        "hidden layers, which the author could not show. But on the paper's tasks the gain comes "
-        "from steeper units, and the default does as well if you standardise the inputs."
-    ): ["first-task", "paper-deep", "paper-deep-standardised", "paper-several"],
+        "**With up to three inputs between 0 and 1, the rule often beats PyTorch's default,** even "
+        "with several hidden layers, which the author could not show. But on the paper's tasks the "
+        "gain comes from steeper units, and the default does as well if you standardise so few "
+        "inputs. With a dozen inputs we found no gain."
+    ): ["first-task", "paper-deep", "paper-deep-standardised", "paper-deep-many"],
     (
         "**The derivation slips.** The length 8.41/I is meant to give a unit's weighted sum a "
         "standard deviation of 1.45. The length that does so is 1.45·√6, whatever I is."
     ): ["paper-norm", "corrected-norm"],
     (
         "**The experiments never call `zero_grad`.** With that mended, the rule's big win on the "
-        "paper's first task shrinks, and its tie on the second becomes a win."
+        "paper's first task all but vanishes, and its tie on the second becomes a win."
     ): ["first-task", "second-task", "second-task-zeroed"],
 }
 _SURPRISE = " (The last run did not bear this out.)"
@@ -51,19 +52,23 @@ _HEADLINES = [
 ]
 # Each piece of advice, and the training experiments that support it.
 _ADVICE = {
-    "**For a few ReLU or GELU layers, keep PyTorch's default.**": [
+    "**For a few ReLU or GELU layers, start with PyTorch's default.**": [
         "default-regression",
         "default-classification",
     ],
-    "**Standardise your inputs.** If you cannot, `anchored` may help.": ["raw-inputs"],
-    "**For a noisy table, the default is enough.**": ["fitted-tables"],
-    "**For a few hundred rows without noise, use `fitted`,** unless you need error bars.": [
+    (
+        "**Scale your inputs,** and try both standardising and the range 0 to 1. "
+        "If you cannot, `anchored` may help."
+    ): ["raw-inputs", "standardising-best"],
+    "**For a noisy table, expect little gain over the default.**": ["fitted-tables"],
+    "**For a few hundred rows without noise, try `fitted` beside a Gaussian process.**": [
         "fitted-formulas",
+        "fitted-waves",
         "fitted-few-rows",
     ],
     (
-        "**For a deep sigmoid network, add batch normalisation or skip connections.** "
-        "If it must stay plain, use `critical`."
+        "**For a deep sigmoid network, use `critical`, batch normalisation or skip connections.** "
+        "We cannot tell them apart, and only `critical` leaves the network as it is."
     ): ["critical-trains", "critical-leads"],
 }
 _GENERATED_PART = re.compile(r"<!-- (\w+) -->.*?<!-- /\1 -->", re.DOTALL)

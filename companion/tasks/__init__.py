@@ -70,9 +70,11 @@ CLASSES: dict[str, Task] = {
     "wine": tables.Labelled("wine"),
     "digits": tables.Labelled("digits"),
 }
+#: Chosen because `fitted` loses on them.
+COUNTEREXAMPLES: dict[str, Task] = {"solid wave": functions.solid_wave}
 #: `fitted` was developed with these in sight, so no headline may rest on them.
 TUNED_ON = SMOOTH | TABLES | OTHER | PHYSICS_TUNING
-TASKS = PAPER | TUNED_ON | PHYSICS_HELD_BACK | TABLES_HELD_BACK | CLASSES
+TASKS = PAPER | TUNED_ON | PHYSICS_HELD_BACK | TABLES_HELD_BACK | CLASSES | COUNTEREXAMPLES
 
 #: How inputs are scaled, on the training rows.
 Scaling = Literal["standard", "unit cube", "raw"]

@@ -41,6 +41,11 @@ def wave(x: ndarray, y: ndarray) -> ndarray:
     return sin(2 * pi * x) * cos(2 * pi * y)
 
 
+@on_box(UNIT, UNIT, UNIT)
+def solid_wave(x: ndarray, y: ndarray, z: ndarray) -> ndarray:
+    return sin(2 * pi * x) * sin(2 * pi * y) * sin(2 * pi * z)
+
+
 @on_box(UNIT, UNIT)
 def franke(x: ndarray, y: ndarray) -> ndarray:
     x = 9 * x
