@@ -29,7 +29,7 @@ def seconds(call: Callable[[], object], repeats: int = 1) -> float:
     return min(times)
 
 
-def seconds_at_best_threads(call: Callable[[], object], repeats: int = 2) -> float:
+def seconds_at_best_threads(call: Callable[[], object], repeats: int) -> float:
     most = torch.get_num_threads()
     times = []
     for threads in sorted({1, min(2, most), min(4, most), most}):

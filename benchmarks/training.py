@@ -1,6 +1,7 @@
 """`train` against the other ways to train many networks."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from .measuring import (
 _NETWORKS = {"cpu": 32, "cuda": 1024}
 _ROWS = 1000
 _WARM_UP_STEPS = 10
+_REPEATS = 3  # the best counts, since other work on the host only ever adds time
 _GROWTH_STEPS = 100
 _SGEMM_SIDE = 2048
 # For a value and its slope, in the kernel's formulas. Each takes the place of one multiply-add.
@@ -58,7 +60,7 @@ def speed_table(device: str) -> Iterator[str]:
     title = f"Training {networks} networks, where `sgemm` does {flops / 1e9:.0f} GFLOP a second"
     yield heading(title, *columns)
     for case in _CASES:
-        work = (case.widths, networks, _ROWS, case.steps, device, case.units)
+        work = (case.widths, networks, _ROWS, case.steps, device, case.units, _REPEATS)
         speeds = {name: in_new_process(measure_speed, name, *work) for name in case.trainers}
         stock_rate = speeds["stock loop"].model_steps_per_second
         for name, (rate, peak) in speeds.items():
@@ -99,6 +101,7 @@ def measure_speed(
     steps: int,
     device: str,
     units: str = "sigmoid",
+    repeats: int = 1,
 ) -> Speed:
     """After one warm-up call. The peak is that of the device's memory."""
     torch.manual_seed(0)
@@ -111,16 +114,17 @@ def measure_speed(
 
     if trainer == "stock loop":
         stock_loop(models[0], x, y, _WARM_UP_STEPS)
-        took = seconds_at_best_threads(lambda: stock_loop(models[0], x, y, steps))
+        took = seconds_at_best_threads(lambda: stock_loop(models[0], x, y, steps), repeats)
         peak = resident_mib()
     elif trainer == "train":
         train(models, x, y, steps=_WARM_UP_STEPS, device=device)
-        took, peak = seconds_and_peak_mib(lambda: train(models, x, y, steps=steps, device=device))
+        call = partial(train, models, x, y, steps=steps, device=device)
+        took, peak = seconds_and_peak_mib(call, repeats)
     else:
         steps //= 10  # these are slow enough to time on fewer
         loop = _vmapped_loop(models, x, y, compiled=trainer == "torch.compile")
         seconds(lambda: loop(3))  # warms up, and waits for a GPU to finish
-        took, peak = seconds_and_peak_mib(lambda: loop(steps))
+        took, peak = seconds_and_peak_mib(lambda: loop(steps), repeats)
 
     if device == "cuda":
         peak = torch.cuda.max_memory_allocated() / MIB

@@ -103,7 +103,7 @@ class Run:
         if claim.kind == "trained" and not self.full:
             outcome = (
                 f"**In the published full run this {claim.expected}.** "
-                f"This quick run is too short to judge it: {claim.found}"
+                f"This quick run is too short to judge it. {claim.found}"
             )
         markdown(f"> {claim.quoted}\n>\n> {outcome}")
 
