@@ -46,6 +46,7 @@ def resident_mib() -> float:
 
 
 def seconds_and_peak_mib(call: Callable[[], object], repeats: int = 1) -> tuple[float, float]:
+    """Only the first run is watched, since watching takes a share of a core."""
     looks = [resident_mib()]
     done = threading.Event()
 
@@ -55,10 +56,12 @@ def seconds_and_peak_mib(call: Callable[[], object], repeats: int = 1) -> tuple[
 
     threading.Thread(target=watch, daemon=True).start()
     try:
-        took = seconds(call, repeats)
-        return took, max(*looks, resident_mib())
+        first = seconds(call)
+        looks.append(resident_mib())
     finally:
         done.set()
+    later = [seconds(call) for _ in range(repeats - 1)]
+    return min([first, *later]), max(looks)
 
 
 def in_new_process(function: Callable[..., T], *arguments: object) -> T:

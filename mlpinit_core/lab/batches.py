@@ -1,5 +1,6 @@
 """Put many runs into batches: small ones for the CPU's cores, and as few as fit for a GPU."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -63,7 +64,8 @@ def cpu_batches(runs: Sequence[Run]) -> list[list[Run]]:
     batches = []
     for alike in _grouped(runs, lambda run: (run.shape, id(run.table))):
         products = len(alike[0].table[0]) * alike[0].shape.size
-        batches += _cut(alike, min(_CPU_NETWORKS, _CPU_PRODUCTS // products))
+        size = 2 ** round(math.log2(_CPU_PRODUCTS / products))  # so that cores get equal shares
+        batches += _cut(alike, min(_CPU_NETWORKS, int(size)))
     return batches
 
 
