@@ -20,7 +20,7 @@ _FINDINGS = {
         "**With up to three inputs between 0 and 1, the rule often beats PyTorch's default,** even "
         "with several hidden layers, which the author could not show. But on the paper's tasks the "
         "gain comes from steeper units, and the default does as well if you standardise so few "
-        "inputs. With a dozen inputs we found no gain."
+        "inputs. On the one task that we tried with a dozen inputs, it gave no gain."
     ): ["first-task", "paper-deep", "paper-deep-standardised", "paper-deep-many"],
     (
         "**The derivation slips.** The length 8.41/I is meant to give a unit's weighted sum a "
