@@ -30,8 +30,9 @@ test: $(READY)  ## Run pytest, and nbval on every notebook in the quick profile
 _test-library:
 	"$(PYTHON)" -m pytest tests --ignore tests/companion --quiet
 
+# With no core to spare, workers would only add the seconds that they take to start.
 _test-notebooks:
-	"$(PYTHON)" -m pytest --nbval --nbval-current-env notebooks tests/companion --quiet
+	LOKY_MAX_CPU_COUNT=1 "$(PYTHON)" -m pytest --nbval --nbval-current-env notebooks tests/companion --quiet
 
 lab: $(READY)  ## Open the notebooks in JupyterLab
 	"$(PYTHON)" -m jupyterlab notebooks/00_overview.ipynb --ServerApp.root_dir=.

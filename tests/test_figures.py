@@ -33,7 +33,7 @@ def test_the_deviations_follow_their_formulas():
     assert sides[deviations.argmax()] == pytest.approx(0.5, abs=0.02)
 
 
-@pytest.mark.parametrize(("panel", "std"), enumerate([0.5, 1.45, 3]))
+@pytest.mark.parametrize(("panel", "std"), [(0, 0.5), (1, 1.45), (2, 3)])
 def test_the_density_is_the_logit_normal_and_lies_on_its_histogram(panel, std):
     for series, tolerance in [("formula", 1e-3), ("sampled", 0.03)]:
         h, f = drawn("03_density", series, panel)
