@@ -17,11 +17,12 @@ from ..networks import Shape
 from ..rows import Rows
 from .compiling import cached, inlined
 from .formulas import activate
-from .products import LANES, add_row_sums, scale_by_product, write_product
+from .products import add_row_sums, scale_by_product, write_product
+from .vectors import LANES
 
 # A tile's share of the widest layer. Longer tiles leave the cache; shorter ones waste time between.
-_TILE_BYTES = 2**15
-_FEWEST_TILE_ROWS = 96
+_TILE_BYTES = 2**14
+_FEWEST_TILE_ROWS = 144
 
 
 def differentiator(
@@ -39,7 +40,7 @@ def differentiator(
     arrays = [each.numpy() for each in (*tensors, signals, torch.empty_like(signals))]
     widths = np.array(shape.widths)
     kinds = np.array([each.kind for each in shape.nonlinearities], dtype=np.int64)
-    leaks = np.array([each.leak for each in shape.nonlinearities], dtype=np.float64)
+    leaks = flat.new_tensor([each.leak for each in shape.nonlinearities]).numpy()
 
     def differentiate() -> Tensor:
         _backpropagate(widths, kinds, leaks, *arrays)
@@ -100,7 +101,7 @@ def _forward(widths: Any, kinds: Any, leaks: Any, flat: Any, signals: Any, slope
         own = slice(line + inputs, line + inputs + units)
         matrix = flat[start : start + units * inputs].reshape(units, inputs)
         write_product(matrix, signals[below], signals[own])
-        activate(kinds[layer], leaks[layer], signals[own].reshape(-1), slopes[own].reshape(-1))
+        activate(signals[own].reshape(-1), slopes[own].reshape(-1), kinds[layer], leaks[layer])
         start += matrix.size
         line += inputs
 

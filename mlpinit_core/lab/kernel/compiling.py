@@ -6,26 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.extending import intrinsic
 
 # No sum is reordered, and NaN keeps its meaning, so that divergence shows.
-OPTIONS: Any = {"fastmath": {"contract"}, "error_model": "numpy"}
+_OPTIONS: Any = {"fastmath": {"contract"}, "error_model": "numpy"}
 _DIGEST_LENGTH = 12
-_WIDEST_VECTORS = '"prefer-vector-width"="512"'
 
-compiled = numba.njit(**OPTIONS)
 #: For a stage with one caller, which would otherwise be optimised twice: alone, and again there.
-inlined = numba.njit(inline="always", **OPTIONS)
-
-
-@intrinsic
-def use_widest_vectors(typing: Any) -> Any:
-    """For the caller's loops. On Intel's processors LLVM would otherwise use half of a vector."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        set.add(builder.function.attributes, _WIDEST_VECTORS)  # their own `add` knows fewer names
-
-    return numba.types.void(), generate
+inlined = numba.njit(inline="always", **_OPTIONS)
 
 
 def cached(function: Callable[..., None]) -> Callable[..., None]:
@@ -35,6 +22,6 @@ def cached(function: Callable[..., None]) -> Callable[..., None]:
     digest = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
     function.__qualname__ += f"_{digest[:_DIGEST_LENGTH]}"
     try:
-        return numba.njit(cache=True, **OPTIONS)(function)
+        return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # a read-only install, and no home: compile in each process
-        return compiled(function)
+        return numba.njit(**_OPTIONS)(function)

@@ -4,24 +4,29 @@ import pytest
 import torch
 from test_training import UNITS
 
-from mlpinit_core.lab.kernel import products
+from mlpinit_core.lab.kernel import products, vectors
 from mlpinit_core.lab.kernel.formulas import activate
 from mlpinit_core.lab.nonlinearities import read_nonlinearity
 
 
+@numba.njit
+def call_activate(values, slopes, kind, leak):
+    activate(values, slopes, kind, leak)
+
+
 def value_and_slope(module, t):
-    values = t.clone()
-    slopes = torch.empty_like(t)
+    values = t.numpy().copy()
+    slopes = np.full_like(values, np.nan)
     kind, leak = read_nonlinearity(module)
-    activate(int(kind), leak, values.numpy(), slopes.numpy())
-    return values, slopes
+    call_activate(values, slopes, int(kind), values.dtype.type(leak))
+    return torch.from_numpy(values), torch.from_numpy(slopes)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("name", UNITS)
 def test_each_formula_is_pytorchs_over_its_whole_range(name, dtype):
     module = UNITS[name]()
-    t = torch.linspace(-6, 6, 4001, dtype=dtype).sinh()
+    t = (torch.arange(-2008, 2008, dtype=dtype) * 0.003).sinh()  # 251 vectors: some are left over
     exact = t.double().clone().requires_grad_()
     expected = module(exact)
     (slope,) = torch.autograd.grad(expected.sum(), exact)
@@ -33,21 +38,31 @@ def test_each_formula_is_pytorchs_over_its_whole_range(name, dtype):
 
 
 def test_tanh_keeps_the_digits_of_a_vanishing_signal():
-    t = torch.logspace(-30, 0, 100)
+    t = torch.logspace(-30, 0, 7 * vectors.LANES)
     values, _ = value_and_slope(torch.nn.Tanh(), t)
     torch.testing.assert_close(values, t.tanh(), rtol=1e-6, atol=0)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("module", [torch.nn.Sigmoid(), torch.nn.Tanh()])
+def test_a_bounded_unit_is_flat_out_to_infinity(module, dtype):
+    far = torch.tensor([1e3, 1e30, torch.finfo(dtype).max, torch.inf], dtype=dtype)
+    t = torch.cat([far, -far]).repeat(vectors.LANES)
+    values, slopes = value_and_slope(module, t)
+    torch.testing.assert_close(values, module(t), rtol=0, atol=1e-25)
+    torch.testing.assert_close(slopes, torch.zeros_like(t), rtol=0, atol=1e-25)
+
+
 @pytest.mark.parametrize("name", UNITS)
 def test_nan_stays_nan(name):
-    values, _ = value_and_slope(UNITS[name](), torch.full([40], torch.nan))
+    values, _ = value_and_slope(UNITS[name](), torch.full([5 * vectors.LANES], torch.nan))
     assert values.isnan().all()
 
 
 @pytest.mark.parametrize("vector_bytes", [16, 32, 64])
 def test_the_products_are_numpys_for_any_processors_vectors(vector_bytes, monkeypatch):
-    monkeypatch.setattr(products, "_VECTOR_BYTES", {})
-    monkeypatch.setattr(products, "_LEAST_VECTOR_BYTES", vector_bytes)
+    monkeypatch.setattr(vectors, "_VECTOR_BYTES", {})
+    monkeypatch.setattr(vectors, "_LEAST_VECTOR_BYTES", vector_bytes)
 
     @numba.njit
     def all_three(weights, signal, out, scaled, gradient):
@@ -57,8 +72,8 @@ def test_the_products_are_numpys_for_any_processors_vectors(vector_bytes, monkey
 
     # Small whole numbers, so that every order of summing gives the same bits.
     rng = np.random.default_rng(0)
-    for units, inputs, vectors in np.ndindex(9, 7, 5):
-        rows = products.LANES * (vectors + 1)
+    for units, inputs, length in np.ndindex(9, 9, 5):
+        rows = vectors.LANES * (length + 1)
         shapes = [(units + 1, inputs + 1), (inputs + 1, rows), (units + 1, rows)]
         weights, signal, out = (rng.integers(-3, 4, each).astype(np.float32) for each in shapes)
         scaled = signal.copy()
