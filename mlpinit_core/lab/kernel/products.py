@@ -9,14 +9,13 @@ All matrices but the weights are ``[units, rows]``, with the rows contiguous and
 
 from collections.abc import Iterator
 from functools import reduce
-from itertools import product
 from operator import add
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils
 
-from .vectors import Array, Code, Vector, instruction
+from .vectors import Array, Code, Vector, instruction, lane_sums
 
 # A block of 4 × 3 vectors and its operands just fill 16 registers. Smaller ones take the rest.
 _LONG_SIDES = (4, 3, 2, 1)
@@ -48,8 +47,8 @@ def add_row_sums(code: Code, delta: Array, signal: Array, out: Array) -> None:
                 deltas = [delta.load(j, row) for j in units]
                 for place, i in enumerate(inputs):
                     sums.add(place, signal.load(i, row), deltas)
-            for (i, j), total in zip(product(inputs, units), sums.totals(), strict=True):
-                out[j, i] = out.load(j, i, lanes=1) + total.total()
+            for j, totals in zip(units, zip(*sums.totals(), strict=True), strict=True):
+                out[j, inputs[0]] = out.load(j, inputs[0], lanes=len(inputs)) + lane_sums(totals)
 
 
 def _product(code: Code, weights: Array, signal: Array) -> Iterator[tuple]:
@@ -80,8 +79,9 @@ def _long_sums(code: Code, weights: Array, signal: Array) -> Iterator[tuple]:
                 signals = [signal.load(i, row) for row in rows]
                 for place, j in enumerate(units):
                     sums.add(place, code.in_every_lane(weights.scalar(j, i)), signals)
-            for (j, row), total in zip(product(units, rows), sums.totals(), strict=True):
-                yield j, row, total
+            for j, totals in zip(units, sums.totals(), strict=True):
+                for row, total in zip(rows, totals, strict=True):
+                    yield j, row, total
 
 
 class _Sums:
@@ -100,8 +100,8 @@ class _Sums:
             total = self._read(cell) + factor * vector
             self.code.builder.store(total.value, cell)
 
-    def totals(self) -> list[Vector]:
-        return [self._read(cell) for line in self.cells for cell in line]
+    def totals(self) -> list[list[Vector]]:
+        return [[self._read(cell) for cell in line] for line in self.cells]
 
     def _read(self, cell: Any) -> Vector:
         return Vector(self.code, self.code.builder.load(cell))

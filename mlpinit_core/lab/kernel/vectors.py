@@ -1,6 +1,7 @@
 """Write vector instructions in Python: the code here runs once, at compile time, and emits them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from numba.extending import intrinsic
 
 #: Rows come in multiples of this: the float32 values in the widest vector.
 LANES = 16
+#: The fewest lanes. A processor moves floats cheaply only within a group of this many.
+QUAD = 4
 _VECTOR_BYTES = {"+avx512f": 64, "+avx": 32}
 _LEAST_VECTOR_BYTES = 16
 _FUSED = ("contract",)  # a multiplication and an addition may round once
@@ -38,7 +41,7 @@ class Code:
         self.precision = np.finfo(dtype.name)
         features = context.codegen().magic_tuple()[2].split(",")
         sizes = [size for feature, size in _VECTOR_BYTES.items() if feature in features]
-        self.lanes = 8 * max(sizes, default=_LEAST_VECTOR_BYTES) // dtype.bitwidth
+        self.lanes = max(QUAD, 8 * max(sizes, default=_LEAST_VECTOR_BYTES) // dtype.bitwidth)
 
     def loop(self, stop: Any, step: int = 1, start: Any = None) -> Iterator[Any]:
         bounds = (start or stop.type(0), stop, stop.type(step))
@@ -122,20 +125,33 @@ class Vector:
             value = self.builder.insert_element(value, result, lane)
         return Vector(self.code, value)
 
-    def pick(self, lanes: Sequence[int]) -> "Vector":
+    def pick(self, lanes: Sequence[int], then_from: "Vector | None" = None) -> "Vector":
+        """Numbers past this vector's last lane go on into the other."""
         mask = ir.VectorType(cgutils.int32_t, len(lanes))(list(lanes))
-        return Vector(self.code, self.builder.shuffle_vector(self.value, self.value, mask))
-
-    def total(self) -> "Vector":
-        """The sum of the lanes, as a vector of one."""
-        if half := len(self) // 2:
-            return (self.pick(range(half)) + self.pick(range(half, 2 * half))).total()
-        return self
+        other = then_from or self
+        return Vector(self.code, self.builder.shuffle_vector(self.value, other.value, mask))
 
     def _call(self, name: str, argument: Any) -> Any:
         kind = ir.FunctionType(argument.type, [argument.type])
         function = cgutils.get_or_insert_function(self.builder.module, kind, name)
         return self.builder.call(function, [argument])
+
+
+def lane_sums(vectors: Sequence[Vector]) -> Vector:
+    """The sum of each of up to four vectors, side by side. Together they take half the steps."""
+    a, b, c, d = islice(cycle(vectors), QUAD)
+    sums = _neighbours_added(_neighbours_added(a, b), _neighbours_added(c, d))
+    while (half := len(sums) // 2) >= QUAD:
+        sums = sums.pick(range(half)) + sums.pick(range(half, 2 * half))
+    return sums.pick(range(len(vectors)))
+
+
+def _neighbours_added(a: Vector, b: Vector) -> Vector:
+    """Each group of four lanes becomes a₀ + a₁, a₂ + a₃, b₀ + b₁, b₂ + b₃."""
+    groups = range(0, len(a), QUAD)
+    evens = [start + group + lane for group in groups for start in (0, len(a)) for lane in (0, 2)]
+    odds = [lane + 1 for lane in evens]
+    return a.pick(evens, then_from=b) + a.pick(odds, then_from=b)
 
 
 class Array:

@@ -59,8 +59,10 @@ def test_nan_stays_nan(name):
     assert values.isnan().all()
 
 
-@pytest.mark.parametrize("vector_bytes", [16, 32, 64])
-def test_the_products_are_numpys_for_any_processors_vectors(vector_bytes, monkeypatch):
+@pytest.mark.parametrize(
+    ("vector_bytes", "dtype"), [(16, "f8"), (16, "f4"), (32, "f4"), (64, "f4")]
+)
+def test_the_products_are_numpys_for_any_processors_vectors(vector_bytes, dtype, monkeypatch):
     monkeypatch.setattr(vectors, "_VECTOR_BYTES", {})
     monkeypatch.setattr(vectors, "_LEAST_VECTOR_BYTES", vector_bytes)
 
@@ -75,7 +77,7 @@ def test_the_products_are_numpys_for_any_processors_vectors(vector_bytes, monkey
     for units, inputs, length in np.ndindex(9, 9, 5):
         rows = vectors.LANES * (length + 1)
         shapes = [(units + 1, inputs + 1), (inputs + 1, rows), (units + 1, rows)]
-        weights, signal, out = (rng.integers(-3, 4, each).astype(np.float32) for each in shapes)
+        weights, signal, out = (rng.integers(-3, 4, each).astype(dtype) for each in shapes)
         scaled = signal.copy()
         gradient = weights.copy()
         all_three(weights, signal, out, scaled, gradient)
