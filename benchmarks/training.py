@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
+from operator import matmul
 from typing import NamedTuple
 
 import torch
@@ -27,8 +28,9 @@ _WARM_UP_STEPS = 10
 _REPEATS = 3  # the best counts, since other work on the host only ever adds time
 _GROWTH_STEPS = 100
 _SGEMM_SIDE = 2048
+_SGEMM_REPEATS = 30
 # For a value and its slope, in the kernel's formulas. Each takes the place of one multiply-add.
-_ACTIVATION_INSTRUCTIONS = {"sigmoid": 20, "gelu": 33}
+_ACTIVATION_INSTRUCTIONS = {"sigmoid": 17, "gelu": 32}
 _EVERY_TRAINER = ("stock loop", "torch.func.vmap", "torch.compile", "train")
 
 
@@ -78,8 +80,11 @@ def operations(widths: list[int], units: str) -> int:
 
 def sgemm_flops(device: str) -> float:
     """Floating-point operations a second, in a large float32 product on every core."""
-    matrix = torch.rand(_SGEMM_SIDE, _SGEMM_SIDE, device=device)
-    return 2 * _SGEMM_SIDE**3 / seconds(lambda: matrix @ matrix, repeats=10)
+    tensor = torch.rand(_SGEMM_SIDE, _SGEMM_SIDE, device=device)
+    # PyTorch and NumPy bring a BLAS each, and which is faster depends on the processor's maker.
+    matrices = [tensor, tensor.numpy()] if device == "cpu" else [tensor]
+    took = min(seconds(partial(matmul, each, each), _SGEMM_REPEATS) for each in matrices)
+    return 2 * _SGEMM_SIDE**3 / took
 
 
 def growth_table(device: str) -> Iterator[str]:
