@@ -64,13 +64,15 @@ class _RMSprop:
         self.flat, self.mean, self.mean_square = state.unbind()
         self.rates = rates.unsqueeze(1)
         self.scratch = torch.zeros_like(self.flat)
+        # It is lost beside ε, but keeps out zeros, whose roots take MKL six times as long.
+        self.floor = state.new_full((), torch.finfo(state.dtype).tiny)
 
     def step(self, gradient: Tensor, factor: float, number: int) -> None:
         """`number` counts from 1."""
         self._move(gradient, self._running_rms(gradient), factor)
 
     def _running_rms(self, gradient: Tensor) -> Tensor:
-        self.mean_square.mul_(self.square_decay)
+        torch.add(self.floor, self.mean_square, alpha=self.square_decay, out=self.mean_square)
         self.mean_square.addcmul_(gradient, gradient, value=1 - self.square_decay)
         return torch.sqrt(self.mean_square, out=self.scratch)
 
