@@ -32,7 +32,7 @@ from mlpinit_core.lab.tuning import error
 
 from .markdown import heading, row
 from .measuring import in_new_process, seconds_and_peak_mib
-from .training import stock_loop
+from .trainers import stock_loop
 
 DEEP = (32, 32, 32)
 SEEDS = 5

@@ -29,12 +29,13 @@ def seconds(call: Callable[[], object], repeats: int = 1) -> float:
     return min(times)
 
 
-def seconds_at_best_threads(call: Callable[[], object], repeats: int) -> float:
+def seconds_at_best_threads(call: Callable[[], object]) -> float:
+    """The last count tried is the caller's own, which so stays in force."""
     most = torch.get_num_threads()
     times = []
     for threads in sorted({1, min(2, most), min(4, most), most}):
         torch.set_num_threads(threads)
-        times.append(seconds(call, repeats))
+        times.append(seconds(call))
     return min(times)
 
 

@@ -1,74 +1,73 @@
-"""`train` against the other ways to train many networks."""
+"""The speed and memory of `train`, beside the other trainers and the machine's limit."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 from operator import matmul
 from typing import NamedTuple
 
+import numpy as np
 import torch
-from torch import Tensor, nn
-
-from companion.networks import mlp
-from mlpinit_core.lab import train
 
 from .markdown import heading, row
-from .measuring import (
-    MIB,
-    in_new_process,
-    resident_mib,
-    seconds,
-    seconds_and_peak_mib,
-    seconds_at_best_threads,
-)
+from .measuring import MIB, in_new_process, seconds, seconds_and_peak_mib
+from .trainers import EVERY_TRAINER, STOCK, Work, speedometer
 
 _NETWORKS = {"cpu": 32, "cuda": 1024}
 _ROWS = 1000
-_WARM_UP_STEPS = 10
-_REPEATS = 3  # the best counts, since other work on the host only ever adds time
-_GROWTH_STEPS = 100
+_ROUNDS = 5
+_SHORT_STEPS = 100
 _SGEMM_SIDE = 2048
-_SGEMM_REPEATS = 30
+_SGEMM_REPEATS = 5
 # For a value and its slope, in the kernel's formulas. Each takes the place of one multiply-add.
 _ACTIVATION_INSTRUCTIONS = {"sigmoid": 17, "gelu": 32}
-_EVERY_TRAINER = ("stock loop", "torch.func.vmap", "torch.compile", "train")
+_LIMIT = "*the limit*"
 
 
 class Case(NamedTuple):
     name: str
     widths: list[int]
     steps: int
-    trainers: tuple[str, ...] = _EVERY_TRAINER
+    trainers: tuple[str, ...] = EVERY_TRAINER
     units: str = "sigmoid"
-
-
-class Speed(NamedTuple):
-    model_steps_per_second: float
-    peak_mib: float
 
 
 _CASES = [
     Case("1-100-1", [1, 100, 1], steps=4000),
     Case("3-300-3", [3, 300, 3], steps=1000),
-    Case("50 layers of 32", [2, *[32] * 50, 1], steps=100, trainers=("stock loop", "train")),
-    Case("3 GELU layers of 32", [2, 32, 32, 32, 1], 2000, ("stock loop", "train"), "gelu"),
+    Case("50 layers of 32", [2, *[32] * 50, 1], steps=100, trainers=(STOCK, "train")),
+    Case("3 GELU layers of 32", [2, 32, 32, 32, 1], 2000, (STOCK, "train"), "gelu"),
 ]
 
 
 def speed_table(device: str) -> Iterator[str]:
     networks = _NETWORKS[device]
     columns = ["Network", "Trainer", "Model-steps a second", "× stock", "Peak MiB"]
-    flops = in_new_process(sgemm_flops, device)
-    title = f"Training {networks} networks, where `sgemm` does {flops / 1e9:.0f} GFLOP a second"
-    yield heading(title, *columns)
+    yield heading(f"Training {networks} networks: the median of {_ROUNDS} rounds", *columns)
     for case in _CASES:
-        work = (case.widths, networks, _ROWS, case.steps, device, case.units, _REPEATS)
-        speeds = {name: in_new_process(measure_speed, name, *work) for name in case.trainers}
-        stock_rate = speeds["stock loop"].model_steps_per_second
-        for name, (rate, peak) in speeds.items():
-            yield row(case.name, name, f"{rate:,.0f}", f"{rate / stock_rate:.1f}", f"{peak:,.0f}")
-        limit = flops / operations(case.widths, case.units)
-        yield row(case.name, "*the limit*", f"{limit:,.0f}", f"{limit / stock_rate:.1f}", "")
+        work = Work(case.widths, networks, _ROWS, case.steps, device, case.units)
+        speeds = in_new_process(race, case.trainers, work)
+        for name, rates in speeds.items():
+            if name == _LIMIT:
+                flops = np.median(rates) * operations(case.widths, case.units)
+                label, peak = f"{name}, at {flops / 1e9:.0f} GFLOP a second", ""
+            else:
+                _, mib = in_new_process(time_and_peak, name, work._replace(steps=_SHORT_STEPS))
+                label, peak = name, f"{mib:,.0f}"
+            lead = "1" if name == STOCK else _median_and_range(rates / speeds[STOCK])
+            yield row(case.name, label, f"{np.median(rates):,.0f}", lead, peak)
+
+
+def _median_and_range(values: np.ndarray) -> str:
+    return f"{np.median(values):.1f} ({values.min():.1f} to {values.max():.1f})"
+
+
+def race(trainers: tuple[str, ...], work: Work) -> dict[str, np.ndarray]:
+    """Model-steps a second, by round. They take turns, since a shared host's speed drifts."""
+    meters = {name: speedometer(name, work) for name in trainers}
+    meters[_LIMIT] = lambda: sgemm_flops(work.device) / operations(work.widths, work.units)
+    rounds = [[meter() for meter in meters.values()] for _ in range(_ROUNDS)]
+    return dict(zip(meters, np.transpose(rounds), strict=True))
 
 
 def operations(widths: list[int], units: str) -> int:
@@ -89,84 +88,15 @@ def sgemm_flops(device: str) -> float:
 
 def growth_table(device: str) -> Iterator[str]:
     columns = ["Networks", "Rows", "Network", "Seconds", "Peak MiB"]
-    yield heading(f"Growth of `train`, {_GROWTH_STEPS} steps", *columns)
+    yield heading(f"Growth of `train`, {_SHORT_STEPS} steps", *columns)
     sizes = [(100, 1000, 300), (1000, 1000, 300), (100, 10_000, 300), (100, 1000, 3000)]
     for networks, rows, units in sizes:
-        work = ([3, units, 3], networks, rows, _GROWTH_STEPS, device)
-        rate, peak = in_new_process(measure_speed, "train", *work)
-        took = networks * _GROWTH_STEPS / rate
+        work = Work([3, units, 3], networks, rows, _SHORT_STEPS, device)
+        took, peak = in_new_process(time_and_peak, "train", work)
         yield row(f"{networks:,}", f"{rows:,}", f"3-{units}-3", f"{took:.1f}", f"{peak:,.0f}")
 
 
-def measure_speed(
-    trainer: str,
-    widths: list[int],
-    networks: int,
-    rows: int,
-    steps: int,
-    device: str,
-    units: str = "sigmoid",
-    repeats: int = 1,
-) -> Speed:
-    """After one warm-up call. The peak is that of the device's memory."""
-    torch.manual_seed(0)
-    torch.set_flush_denormal(trainer != "train")  # train does so itself
-    x = torch.rand(rows, widths[0], device=device)
-    y = torch.rand(rows, widths[-1], device=device)
-    if trainer == "stock loop":
-        networks = 1  # it takes them one at a time, so one shows its speed
-    models: list[nn.Module] = [mlp(widths, units).to(device) for _ in range(networks)]
-
-    if trainer == "stock loop":
-        stock_loop(models[0], x, y, _WARM_UP_STEPS)
-        took = seconds_at_best_threads(lambda: stock_loop(models[0], x, y, steps), repeats)
-        peak = resident_mib()
-    elif trainer == "train":
-        train(models, x, y, steps=_WARM_UP_STEPS, device=device)
-        call = partial(train, models, x, y, steps=steps, device=device)
-        took, peak = seconds_and_peak_mib(call, repeats)
-    else:
-        steps //= 10  # these are slow enough to time on fewer
-        loop = _vmapped_loop(models, x, y, compiled=trainer == "torch.compile")
-        seconds(lambda: loop(3))  # warms up, and waits for a GPU to finish
-        took, peak = seconds_and_peak_mib(lambda: loop(steps), repeats)
-
-    if device == "cuda":
-        peak = torch.cuda.max_memory_allocated() / MIB
-    return Speed(networks * steps / took, peak)
-
-
-def stock_loop(
-    model: nn.Module,
-    x: Tensor,
-    y: Tensor,
-    steps: int,
-    make_optimizer: Callable = torch.optim.RMSprop,
-) -> None:
-    optimizer = make_optimizer(model.parameters())
-    for _ in range(steps):
-        optimizer.zero_grad()
-        nn.functional.mse_loss(model(x), y).backward()
-        optimizer.step()
-
-
-def _vmapped_loop(
-    models: list[nn.Module], x: Tensor, y: Tensor, compiled: bool
-) -> Callable[[int], None]:
-    stacked, _ = torch.func.stack_module_state(models)
-    optimizer = torch.optim.RMSprop(stacked.values())
-
-    def loss(weights: dict[str, Tensor]) -> Tensor:
-        return (torch.func.functional_call(models[0], weights, x) - y).square().mean()
-
-    losses = torch.func.vmap(loss)
-    if compiled:
-        losses = torch.compile(losses)
-
-    def loop(steps: int) -> None:
-        for _ in range(steps):
-            optimizer.zero_grad()
-            losses(stacked).sum().backward()
-            optimizer.step()
-
-    return loop
+def time_and_peak(trainer: str, work: Work) -> tuple[float, float]:
+    """Seconds, and the MiB of the device's memory."""
+    took, peak = seconds_and_peak_mib(speedometer(trainer, work))
+    return took, torch.cuda.max_memory_allocated() / MIB if work.device == "cuda" else peak
