@@ -14,9 +14,12 @@ CLOSENESS = 0.01  # to the average, as a share of the expected error
 
 
 def shares(fits: list[Evidence]) -> Tensor:
-    """Of each fit, by the inverse of its error on each output, as [fits, outputs, 1]."""
-    precisions = 1 / torch.stack([each.errors for each in fits]).clamp(min=torch.finfo().tiny)
-    return (precisions / precisions.sum(0))[..., None]
+    """Of each fit, by the inverse square of the error that its score foretells, as [fits, 1, 1].
+
+    The misses alone would not do: those of a fit that has learned the noise look as good as any.
+    """
+    scores = torch.tensor([each.score for each in fits], dtype=torch.float64)
+    return (-2 * scores).softmax(0).view(-1, 1, 1)
 
 
 def averaged(fits: list[Evidence], generator: Generator) -> Fit | None:

@@ -13,6 +13,8 @@ from .posterior import Factors, Fit, Prior
 PULL = 0.3
 #: The noise is normal out to so many deviations. Beyond, its tails are heavy.
 TAIL = 4.0
+#: In a fit's score. The evidence has the rest of the say.
+MISSES_SHARE = 0.25
 _TINY = 1e-12  # in the place of a count or a variance of 0
 
 
@@ -36,7 +38,8 @@ class Evidence:
 
         The evidence is fooled by noise that is not normal, and the misses by their own scatter.
         """
-        return (self.neg_log_evidence + float((self.errors + _TINY**2).log().mean())) / 2
+        log_error = float((self.errors + _TINY**2).log().mean())
+        return (1 - MISSES_SHARE) * self.neg_log_evidence + MISSES_SHARE * log_error
 
 
 def evidence(fit: Fit) -> Evidence:
@@ -76,17 +79,17 @@ def wild_noise(misses: Tensor, variances: Tensor) -> Tensor:
     So the further off a value is, the less it pulls. Where the model is unsure, as near a sharp
     peak, the variance is large, and a large miss is not wild.
     """
-    return (misses.square() / TAIL**2 - rescaled(misses, variances)).clamp(min=0)
+    return (misses.square() / TAIL**2 - robust_scale(misses, variances) * variances).clamp(min=0)
 
 
-def rescaled(misses: Tensor, variances: Tensor) -> Tensor:
-    """The variances, scaled to match the misses once those are clipped (Huber's proposal 2)."""
+def robust_scale(misses: Tensor, variances: Tensor) -> Tensor:
+    """What makes each output's variances match its misses, once clipped (Huber's proposal 2)."""
     squares = (misses.square() / variances).sort().values
     larger = torch.arange(squares.shape[1]).flip(0)
     # Each count of clipped values gives a scale, and the right count gives the least.
     room = squares.shape[1] - TAIL**2 * larger
     scales = torch.where(room > 0, squares.cumsum(1) / room, torch.inf)
-    return scales.amin(1, keepdim=True) * variances
+    return scales.amin(1, keepdim=True)
 
 
 def evidence_rule(weights: Tensor, factors: Factors, determined: list[Tensor]) -> Factors:

@@ -14,7 +14,8 @@ from .network import Network, flatten, unflatten
 #: input and one with an entry for each unit; or a single one, with an entry for each weight.
 Factors = tuple[Tensor, ...]
 
-HEAD_VARIANCE = 0.025  # of an output layer's weight, at a noise of 1
+HEAD_VARIANCE = 0.15  # of an output layer's weight, at a noise of 1
+HEAD_POWER = 0.4  # at another noise, it is divided by this power of the noise
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,8 @@ class Prior:
         layers = tuned[:depth]
         for place, head in enumerate(network.heads, depth):
             own = noise[head.outputs].T
-            precision = 1 / tuned[place][1] if tuned[depth:] else own.sqrt() / HEAD_VARIANCE
-            layers.append((noise.new_ones(head.shape[0], 1), 1 / (precision + rounding / own)))
+            variance = tuned[place][1] if tuned[depth:] else HEAD_VARIANCE / own**HEAD_POWER
+            layers.append((noise.new_ones(head.shape[0], 1), 1 / (1 / variance + rounding / own)))
         return cls(layers, noise, wild, noise / network.rows.weights + wild)
 
     @cached_property

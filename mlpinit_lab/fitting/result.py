@@ -13,11 +13,12 @@ from mlpinit_core.report import Report
 
 from .averaging import shares
 from .budget import gaussian_process
-from .evidence import Evidence
+from .evidence import Evidence, robust_scale
 from .network import Block, Network
 from .posterior import Prior
 from .rows import Rows
 from .running import Runner
+from .verdict import flattery
 
 _CHUNK = 2000  # new values at a time
 
@@ -31,6 +32,13 @@ class Member:
     heads: list[Block]
     prior: Prior
     weights: Tensor
+    calibration: Tensor | float = 1.0  # of the kernel's doubt; an older pickle has none
+
+    @classmethod
+    def of(cls, found: Evidence, share: Tensor) -> "Member":
+        fit, network = found.fit, found.fit.network
+        calibration = (1 + flattery(network.rows)) * robust_scale(found.misses, found.variances)
+        return cls(share, network.hidden, network.heads, fit.prior, fit.weights, calibration)
 
 
 @dataclass(frozen=True)
@@ -43,12 +51,8 @@ class ErrorBars:
 
     @classmethod
     def of(cls, found: list[Evidence]) -> "ErrorBars":
-        fits = [each.fit for each in found]
-        members = [
-            Member(share, fit.network.hidden, fit.network.heads, fit.prior, fit.weights)
-            for share, fit in zip(shares(found), fits, strict=True)
-        ]
-        return cls(fits[0].network.rows, fits[0].network.y_scale, members)
+        network = found[0].fit.network
+        return cls(network.rows, network.y_scale, list(map(Member.of, found, shares(found))))
 
     @isolated(0)
     def deviations(self, model: nn.Module, x: Inputs) -> Tensor:
@@ -69,7 +73,8 @@ class ErrorBars:
         variances = []
         for rows in parts:
             jacobian, distances = replace(network, rows=rows).linearised(member.weights)
-            variances.append(process.variance(jacobian).view_as(distances) + distances.square())
+            doubt = member.calibration * process.variance(jacobian).view_as(distances)
+            variances.append(doubt + distances.square())
         return member.prior.noise + torch.cat(variances, 1)
 
 

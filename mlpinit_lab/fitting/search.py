@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from torch import Generator, Tensor
@@ -19,11 +20,25 @@ from .step import step
 STEPS_PER_START = 100  # on average; the race shares them out
 ROUND_STEPS = 12  # at most; and there is no refinement if not even one such round can be afforded
 FIRST_DAMPING = 3.0
-SETTLED = 0.003  # a round ends early on an undamped step that lowers the cost by less
+MOMENTUM = 0.7  # the share of one move that the next sets out to repeat
+MIN_GAIN = 0.005  # of a step in the cost, or a run in the score: about a share of the error
 HORIZON = 3.0  # a run goes on while so many rounds at its present pace would put it in the lead
-MIN_GAIN = 0.01  # in the score, and so about a share of the error
 FIRST_ROWS = 1000  # at most, for the race
 GROWTH = 3  # of the rows, from one stage to the next
+
+
+def descend(fit: Fit, steps: int) -> tuple[Fit, int]:
+    """Under one prior, until an undamped step would gain nothing. Returns the steps taken too."""
+    before, damping, taken = fit, FIRST_DAMPING, 0
+    while taken < steps:
+        momentum = MOMENTUM * (fit.weights - before.weights)
+        before = fit
+        fit, damping = step(fit, damping, momentum)
+        taken += 1
+        gain = (before.cost - fit.cost) * math.sqrt(1 + damping)
+        if gain < MIN_GAIN and (gain > 0 or not fit.network.hidden):
+            break
+    return fit, taken
 
 
 @dataclass
@@ -42,16 +57,10 @@ class Run:
 
     def advance(self, steps: int) -> int:
         """One round. Returns the steps that it took, of which the evidence counts as two."""
-        fit, damping, taken = self.fit, FIRST_DAMPING, 0
+        fit = self.fit
         if self.rounds:
             fit = Fit.of(fit.network, self.rounds[-1].next_prior, fit.weights)
-        while taken < steps:
-            before = fit.cost
-            fit, damping = step(fit, damping)
-            taken += 1
-            gain = (before - fit.cost) * math.sqrt(1 + damping)
-            if gain < SETTLED and (gain > 0 or not fit.network.hidden):
-                break
+        fit, taken = descend(fit, steps)
         found = evidence(fit)
         if self.rounds:
             self.pace = self.best.score - found.score
@@ -99,9 +108,9 @@ class Search:
         """The runs' average or the best run, with the output layer solved on all of the rows."""
         fit = on_more_rows(runs[0].best, self.problem.base, len(self.problem.base.rows))
         if average := averaged([run.best for run in runs], self.generator):
-            self.notes.add(f"It was then fitted to the average of {len(runs)} such fits.")
-            students, _ = self._run([Run(runs[0].rule, average)], 3 * ROUND_STEPS)
-            fit = students[0].best.fit if students else fit
+            with suppress(LinAlgError):
+                fit, _ = descend(average, 2 * ROUND_STEPS)
+                self.notes.add(f"It was then fitted to the average of {len(runs)} such fits.")
         return Fit.of(replace(fit.network, rounded=True), fit.prior, fit.weights)
 
     def _afforded(self, network: Network, steps: int) -> tuple[int, int]:

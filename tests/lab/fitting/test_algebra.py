@@ -19,7 +19,7 @@ from mlpinit_core._random import isolated
 from mlpinit_core.alignment import forward_selection
 from mlpinit_lab.fitting import kernel
 from mlpinit_lab.fitting.algebra import Cholesky, ridge_solution
-from mlpinit_lab.fitting.evidence import TAIL, evidence, evidence_rule, rescaled
+from mlpinit_lab.fitting.evidence import TAIL, evidence, evidence_rule, robust_scale
 from mlpinit_lab.fitting.kernel import ByRows, ByWeights
 from mlpinit_lab.fitting.network import unflatten
 from mlpinit_lab.fitting.posterior import Fit, Prior
@@ -162,8 +162,8 @@ def test_the_robust_scale_is_the_root_of_hubers_equation(wild):
     def excess(variance):
         return float((misses.square() / variance).clamp(max=TAIL**2).mean()) - 1
 
-    scaled = rescaled(misses, torch.ones_like(misses))
-    assert scaled.numpy() == pytest.approx(brentq(excess, 1, 1e3))
+    scale = robust_scale(misses, torch.ones_like(misses))
+    assert scale.item() == pytest.approx(brentq(excess, 1, 1e3))
 
 
 def test_the_evidence_rule_drops_an_input_and_a_unit_that_do_nothing():

@@ -381,7 +381,6 @@ def test_whole_numbers_that_are_quantities_are_fitted_as_floats_are():
     assert (whole - prices).abs().median() < 0.5  # what rounding leaves
 
 
-@pytest.mark.xfail(reason="Not met: a lone row in a corner is doubted, and missed by up to 67.")
 def test_every_clean_row_is_fitted_closely():
     x, y = rows()
     prices = (1000 * y).long()

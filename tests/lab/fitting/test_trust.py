@@ -59,7 +59,6 @@ def third_is_noisy():
     return model, y, fit(model, X, y, generator=seeded(0))
 
 
-@pytest.mark.xfail(reason="Not met yet: the error is 3.5e-3 to 5.5e-3, by the processor.")
 def test_a_noisy_output_among_clean_ones_reaches_its_target(third_is_noisy):
     assert errors(third_is_noisy[0], TRUTH)[2] < 5e-3
 
