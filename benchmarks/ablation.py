@@ -17,7 +17,6 @@ from companion.networks import seeded, seeded_mlp
 from companion.tasks import TABLES, split_task
 from mlpinit_lab import fit
 from mlpinit_lab.comparison.stats import ratio
-from mlpinit_lab.comparison.tuning import error
 from mlpinit_lab.fitting.posterior import Fit
 from mlpinit_lab.fitting.problem import Problem
 from mlpinit_lab.fitting.starts import start_rules
@@ -38,6 +37,7 @@ class Suite(NamedTuple):
     units: str = "gelu"
     failed: int = 0
     noise: float = 0  # on the training targets, in deviations
+    clean_outputs: int = 0  # further ones, each the sine of an input; they are not judged
 
 
 SUITES = {
@@ -45,6 +45,7 @@ SUITES = {
     "tables": Suite([*TABLES], seeds=5),
     "few rows": Suite(seeds=6, rows=40),
     "noisy formulas": Suite(noise=0.1),
+    "mixed outputs": Suite(seeds=2, noise=0.2, clean_outputs=1),
     "wave": Suite(["solid wave"], seeds=8, rows=300),
     "failed runs": Suite(seeds=2, failed=4),
     "one layer": Suite(hidden=(100,), units="sigmoid"),
@@ -76,6 +77,7 @@ MECHANISMS: dict[str, tuple[str, Any, str]] = {
     "Selected start": (*_without_start("selected"), "one layer"),
     "Misses in the score": ("evidence.MISSES_SHARE", 0, "formulas, noisy formulas"),
     "Second race": ("search.Search._second_race", lambda *_: [], "tables, few rows"),
+    "Race of the noisy outputs": ("NOISIER", np.inf, "mixed outputs"),
     "Averaging": ("search.averaged", lambda *_: None, "tables, few rows, noisy formulas"),
 }
 CONSTANTS = {
@@ -100,6 +102,7 @@ CONSTANTS = {
     "MIN_GAIN": "formulas",
     "FIRST_ROWS": "many rows",
     "GROWTH": "many rows",
+    "NOISIER": "mixed outputs",
     "MIN_ROWS": "tables",
     "CLOSENESS": "tables",
     "WILD_SHARE": "failed runs",
@@ -141,12 +144,14 @@ def _one_fit(name: str, task: str, seed: int, part: str, factor: float) -> tuple
     (x, y), _, test = split_task(task, seed, training_rows=suite.rows)
     y += suite.noise * torch.randn(y.shape, generator=seeded(seed + 1))
     y[: suite.failed] = FAILED_RUN
-    model = seeded_mlp([x.shape[1], *suite.hidden, 1], "pytorch", seed, suite.units)
+    y = torch.cat([y, x[:, : suite.clean_outputs].sin()], 1)
+    model = seeded_mlp([x.shape[1], *suite.hidden, y.shape[1]], "pytorch", seed, suite.units)
     with _changed(part, factor):
         began = time.process_time()
         result = fit(model, x, y, generator=seeded(seed))
     misnamed = set(result.outliers.tolist()) ^ set(range(suite.failed))
-    return max(error(model, test), LEAST_ERROR), time.process_time() - began, len(misnamed)
+    error = (model(test.x)[:, :1] - test.y).square().mean().item()
+    return max(error, LEAST_ERROR), time.process_time() - began, len(misnamed)
 
 
 def _changed(part: str, factor: float) -> ExitStack:

@@ -22,18 +22,30 @@ def shares(fits: list[Evidence]) -> Tensor:
     return (-2 * scores).softmax(0).view(-1, 1, 1)
 
 
-def averaged(fits: list[Evidence], generator: Generator) -> Fit | None:
-    """A start for learning the average, from the first fit. None if that is close to it already."""
+def averaged(fits: list[Evidence], partial: list[Evidence], generator: Generator) -> Fit | None:
+    """A start for learning the average, from the first fit. None if that is close to it already.
+
+    `partial` fits have only some outputs. They speak for each, unless they are clearly worse at it.
+    """
     best = fits[0]
     network = best.fit.network
     rows = _with_blends(network.rows, generator)
-    residuals = [replace(each.fit.network, rows=rows).residuals(each.fit.weights) for each in fits]
-    average = (shares(fits) * torch.stack(residuals)).sum(0)
+    average = _mean_residuals(fits, rows)
+    if partial:
+        kept = partial[0].fit.network.runner.kept
+        is_worse = partial[0].errors > (1 + len(network.rows) ** -0.5) * best.errors[kept]
+        average[kept] = average[kept].where(is_worse[:, None], _mean_residuals(partial, rows))
     noise = CLOSENESS * best.errors[:, None]
-    if not ((average - residuals[0]).square().mean(1, keepdim=True) > noise).any():
+    if not ((average - _mean_residuals([best], rows)).square().mean(1, keepdim=True) > noise).any():
         return None
     network = replace(network, rows=replace(rows, y=rows.y - average.T * network.y_scale))
     return Fit.of(network, Prior.of(network, best.fit.tuned, noise, 0 * average), best.fit.weights)
+
+
+def _mean_residuals(fits: list[Evidence], rows: Rows) -> Tensor:
+    rows = replace(rows, y=rows.y[:, fits[0].fit.network.runner.kept])
+    residuals = [replace(each.fit.network, rows=rows).residuals(each.fit.weights) for each in fits]
+    return (shares(fits) * torch.stack(residuals)).sum(0)
 
 
 def _with_blends(rows: Rows, generator: Generator) -> Rows:

@@ -1,5 +1,6 @@
 """What a fit's starts share: the copy of the model, its anatomy, the rows and their scale."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 
 import torch
@@ -42,6 +43,19 @@ class Problem:
             Network(runner, tame, [], heads, torch.ones_like(y[0]), dtype)
         )
         return cls(anatomy, plan.layers, replace(base, rows=rows), targets, places)
+
+    def only(self, is_kept: Tensor) -> "Problem":
+        """As if the model had just these outputs."""
+        base, runner = self.base, copy(self.base.runner)
+        runner.kept = is_kept
+        places = is_kept.cumsum(0) - 1
+        heads = [
+            replace(head, gain=head.gain * is_kept[head.outputs], outputs=places[head.outputs])
+            for head in base.heads
+        ]
+        rows = replace(base.rows, y=base.rows.y[:, is_kept])
+        base = replace(base, runner=runner, rows=rows, heads=heads, y_scale=base.y_scale[is_kept])
+        return replace(self, base=base, targets=self.targets[is_kept])
 
     @property
     def selectable(self) -> list[str]:

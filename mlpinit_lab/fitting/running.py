@@ -29,6 +29,7 @@ class Pass(TorchFunctionMode):
         self.inputs: dict[str, Tensor] = {}
         self.sums: dict[str, Tensor] = {}
         self.results: list[Tensor] = []
+        self.kept: Tensor | slice = slice(None)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -47,9 +48,9 @@ class Pass(TorchFunctionMode):
         return sums.requires_grad_().clone() if name in self._tracked else sums
 
     def outputs(self, rows: int) -> Tensor:
-        """All that the model returned, side by side."""
+        """All that the model returned, side by side, or the columns that are kept."""
         with torch.enable_grad():
-            return torch.cat([result.reshape(rows, -1) for result in self.results], 1)
+            return torch.cat([each.reshape(rows, -1) for each in self.results], 1)[:, self.kept]
 
     def pull_back(self, cotangent: Tensor) -> dict[str, Tensor]:
         """The gradient of Σ cotangent·outputs at each tracked layer's sums, as [rows, units]."""
@@ -71,6 +72,7 @@ class Runner:
         self.twin = Twin(model)
         self.twin.copy.eval()
         self.layers = self.twin.layers
+        self.kept: Tensor | slice = slice(None)  # of the outputs
         for name, draw in draws.items():
             load(self.layers[name], draw)
         self._names = {id(layer.weight): name for name, layer in reversed(self.layers.items())}
@@ -84,7 +86,7 @@ class Runner:
         self.latest = Pass(self._names, tracked, observer)
         with self.latest:
             output = self._run_plainly(x) if self._is_plain else self.twin.run(x)
-        self.latest.results = tensors_in(output)
+        self.latest.results, self.latest.kept = tensors_in(output), self.kept
         return self.latest
 
     def _run_plainly(self, x: Inputs) -> Any:

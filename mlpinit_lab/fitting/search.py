@@ -14,7 +14,7 @@ from .evidence import Evidence, evidence, misses_on, wild_noise
 from .network import Network
 from .posterior import Fit, Prior
 from .problem import Problem
-from .starts import CAUTIOUS, StartRule, begin, draw, selected
+from .starts import CAUTIOUS, StartRule, begin, draw, selected, start_rules
 from .step import step
 
 STEPS_PER_START = 100  # on average; the race shares them out
@@ -25,6 +25,7 @@ MIN_GAIN = 0.005  # of a step in the cost, or a run in the score: about a share 
 HORIZON = 3.0  # a run goes on while so many rounds at its present pace would put it in the lead
 FIRST_ROWS = 1000  # at most, for the race
 GROWTH = 3  # of the rows, from one stage to the next
+NOISIER = 100  # an output whose noise is so many times another's error also races without that one
 
 
 def descend(fit: Fit, steps: int) -> tuple[Fit, int]:
@@ -107,10 +108,13 @@ class Search:
     def final(self, runs: list[Run]) -> Fit:
         """The runs' average or the best run, with the output layer solved on all of the rows."""
         fit = on_more_rows(runs[0].best, self.problem.base, len(self.problem.base.rows))
-        if average := averaged([run.best for run in runs], self.generator):
+        fits = [run.best for run in runs]
+        partial = [run.best for run in self._race_of_the_noisy(runs)]
+        if average := averaged(fits, partial, self.generator):
             with suppress(LinAlgError):
                 fit, _ = descend(average, 2 * ROUND_STEPS)
-                self.notes.add(f"It was then fitted to the average of {len(runs)} such fits.")
+                count = len(fits + partial)
+                self.notes.add(f"It was then fitted to the average of {count} such fits.")
         return Fit.of(replace(fit.network, rounded=True), fit.prior, fit.weights)
 
     def _afforded(self, network: Network, steps: int) -> tuple[int, int]:
@@ -140,6 +144,15 @@ class Search:
         rules = [replace(rule, noise=noise) for rule in rules]
         starts = [draw(problem, rule, problem.anatomy.hidden, self.generator) for rule in rules]
         return self._race(rules, starts, len(problem.base.rows), steps)[0]
+
+    def _race_of_the_noisy(self, runs: list[Run]) -> list[Run]:
+        """Clean outputs widen the prior that all share, so that a noisy one learns its noise."""
+        best = runs[0].best
+        is_noisy = best.fit.prior.noise[:, 0] > NOISIER * best.errors.min()
+        if len(runs) == 1 or is_noisy.all() or not is_noisy.any():
+            return []
+        problem = self.problem.only(is_noisy)
+        return replace(self, problem=problem, work=TOTAL_WORK / 4).refine(start_rules(problem))
 
     def _run(self, runs: list[Run], steps: int) -> tuple[list[Run], int]:
         """The runs take turns. Returns those that finished a round, best first, and their steps."""

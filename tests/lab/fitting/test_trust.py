@@ -1,18 +1,21 @@
 """`fit` on simulator runs as they really come. Errors are against the truth, on new rows."""
 
 import copy
+import math
 from functools import partial
 
 import numpy as np
 import pytest
 import torch
-from scipy.stats import spearmanr
+from scipy.stats import gmean, spearmanr
 from torch import nn
 
 from benchmarks.fitted import fit_at_size
 from benchmarks.measuring import in_new_process
+from benchmarks.scoring import Condition, scores, task_means
 from benchmarks.trainers import stock_loop
 from companion.networks import seeded, seeded_mlp
+from companion.tasks import PHYSICS_HELD_BACK
 from mlpinit_core import initialize
 from mlpinit_lab import fit
 from mlpinit_lab.fitting import search
@@ -63,12 +66,55 @@ def test_a_noisy_output_among_clean_ones_reaches_its_target(third_is_noisy):
     assert errors(third_is_noisy[0], TRUTH)[2] < 5e-3
 
 
+def error_alone(y):
+    model = network()
+    fit(model, X, y[:, 2:], generator=seeded(0))
+    return errors(model, TRUTH[:, 2:])[0]
+
+
+def test_a_noisy_output_does_nearly_as_well_as_alone(third_is_noisy):
+    model, y, _ = third_is_noisy
+    assert errors(model, TRUTH)[2] < 3 * error_alone(y)
+
+
+@pytest.mark.slow
+def test_over_draws_of_the_noise_an_output_does_nearly_as_well_as_alone():
+    def together_and_alone(draw):
+        model, y = network(3), with_noise(Y, [0, 0, 0.2], seed=draw)
+        fit(model, X, y, generator=seeded(0))
+        return errors(model, TRUTH)[2], error_alone(y)
+
+    together, alone = gmean([together_and_alone(draw) for draw in range(2, 7)])
+    assert together < 5e-3
+    assert together < 3 * alone
+
+
+class TwoHeads(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = network(hidden=[16, 16])[:-1]
+        self.clean, self.noisy = nn.Linear(16, 1), nn.Linear(16, 1)
+
+    def forward(self, x):
+        h = self.body(x)
+        return torch.cat([self.noisy(h).exp(), self.clean(h)], 1)
+
+
+def test_a_noisy_output_races_again_without_the_clean_one(monkeypatch):
+    def fitted():
+        model = TwoHeads()
+        fit(model, X[:100], with_noise(Y, [0, 0, 0.2], seed=2)[:100, [2, 1]], generator=seeded(0))
+        return errors(model, TRUTH[:, [2, 1]])
+
+    noisy, clean = fitted()
+    monkeypatch.setattr(search, "NOISIER", math.inf)
+    noisy_without, clean_without = fitted()
+    assert noisy < noisy_without and clean < 3 * clean_without
+
+
 def test_each_output_has_its_own_noise(third_is_noisy):
-    model, y, result = third_is_noisy
-    alone = network()
-    fit(alone, X, y[:, 2:], generator=seeded(0))
+    model, _, result = third_is_noisy
     assert errors(model, TRUTH)[:2].max() < 1e-5
-    assert errors(model, TRUTH)[2] < 3 * errors(alone, TRUTH[:, 2:])
     shares = result.noise / Y.var(0)
     assert shares[:2].max() < 1e-5 and shares[2] == pytest.approx(0.04, rel=0.3)
     assert len(result.outliers) == 0
@@ -227,6 +273,15 @@ def test_error_bars_are_wider_where_the_error_is_larger_and_outside_the_data():
     assert spearmanr(deviation, (mean - TRUTH[:, :1]).abs()).statistic > 0.3
     assert result.predict(FRESH + 1, return_std=True)[1].median() > 10 * deviation.median()
     assert len(result.outliers) == 0
+
+
+@pytest.mark.parametrize("rows", [40, 150])
+@pytest.mark.slow
+def test_without_noise_the_bars_and_the_expected_error_are_neither_too_small_nor_too_large(rows):
+    found = scores("fitted", PHYSICS_HELD_BACK, 5, Condition(rows=rows))
+    covered = found["coverage"].groupby("task").mean()
+    assert 0.9 <= covered.median() <= 0.98 and covered.min() >= 0.85
+    assert task_means(found["expected"] / found["error"]).between(0.1, 10).all()
 
 
 def test_a_result_keeps_the_fit_and_the_targets_shape_when_the_model_changes(brief):
