@@ -42,6 +42,7 @@ class Suite(NamedTuple):
 
 SUITES = {
     "formulas": Suite(),
+    "600 rows": Suite(rows=600),
     "tables": Suite([*TABLES], seeds=5),
     "few rows": Suite(seeds=6, rows=40),
     "noisy formulas": Suite(noise=0.1),
@@ -68,9 +69,9 @@ def _unsolved(network: Any, prior: Any, weights: Any) -> Fit:
 MECHANISMS: dict[str, tuple[str, Any, str]] = {
     "Evidence rule": ("evidence.evidence_rule", lambda _, factors, __: factors, "formulas, tables"),
     "Heavy tails": ("TAIL", 1e6, "failed runs, tables"),
-    "Momentum": ("search.MOMENTUM", 0, "formulas"),
-    "Geodesic bend": ("step.curvature", lambda fit, *_: 0 * fit.residuals, "formulas"),
-    "Solved output layer": ("step.Fit", SimpleNamespace(of=_unsolved), "formulas"),
+    "Momentum": ("search.MOMENTUM", 0, "formulas, 600 rows"),
+    "Geodesic bend": ("step.curvature", lambda fit, *_: 0 * fit.residuals, "formulas, 600 rows"),
+    "Solved output layer": ("step.Fit", SimpleNamespace(of=_unsolved), "formulas, 600 rows"),
     "Sparse start": (*_without_start("sparse"), "formulas"),
     "Steep start": (*_without_start("steep"), "formulas, wave"),
     "Gentle start": (*_without_start("gentle"), "formulas, tables"),

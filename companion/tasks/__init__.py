@@ -70,7 +70,7 @@ CLASSES: dict[str, Task] = {
     "wine": tables.Labelled("wine"),
     "digits": tables.Labelled("digits"),
 }
-#: Chosen because `fitted` loses on them.
+#: Chosen to be hard for `fitted`, which was tuned on them too.
 COUNTEREXAMPLES: dict[str, Task] = {"solid wave": functions.solid_wave}
 #: `fitted` and `aligned` were developed with these in sight, so no headline may rest on them.
 #: For `aligned`, that is true of the digits too.
