@@ -87,7 +87,7 @@ def on_errors(problem: Problem, verdict: Verdict, outliers: Tensor) -> Iterator[
     if 2 * inputs > len(problem.base.rows):
         yield (
             f"Warning: among {inputs:,} inputs, some will explain so few rows by chance. The true "
-            "error may be a hundred times the expected one. Check it on rows that you hold out."
+            "error may be hundreds of times the expected one. Check it on rows that you hold out."
         )
     if len(outliers):
         yield (

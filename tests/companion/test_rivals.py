@@ -89,7 +89,7 @@ def test_the_refinement_control_goes_on_from_the_start_that_it_is_given(monkeypa
     model[0].weight.detach().add_(0.1)
     start = flat(model[0])
     with monkeypatch.context() as patch:
-        patch.setattr("mlpinit_lab.fitting.search.step", lambda *unmoved: unmoved)
+        patch.setattr("mlpinit_lab.fitting.search.step", lambda *unmoved: unmoved[:2])
         rivals.refinement(model, part)
     torch.testing.assert_close(flat(model[0]), start)
     rivals.refinement(model, part)
