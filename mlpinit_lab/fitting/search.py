@@ -146,7 +146,7 @@ class Search:
         return self._race(rules, starts, len(problem.base.rows), steps)[0]
 
     def _race_of_the_noisy(self, runs: list[Run]) -> list[Run]:
-        """Clean outputs widen the prior that all share, so that a noisy one learns its noise."""
+        """Clean outputs widen the prior that all share, and a noisy one then overfits."""
         best = runs[0].best
         is_noisy = best.fit.prior.noise[:, 0] > NOISIER * best.errors.min()
         if len(runs) == 1 or is_noisy.all() or not is_noisy.any():
