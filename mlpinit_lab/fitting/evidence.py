@@ -79,7 +79,12 @@ def wild_noise(misses: Tensor, variances: Tensor) -> Tensor:
     So the further off a value is, the less it pulls. Where the model is unsure, as near a sharp
     peak, the variance is large, and a large miss is not wild.
     """
-    return (misses.square() / TAIL**2 - robust_scale(misses, variances) * variances).clamp(min=0)
+    return (misses.square() / TAIL**2 - spread(misses, variances)).clamp(min=0)
+
+
+def spread(misses: Tensor, variances: Tensor) -> Tensor:
+    """The variance by which a miss is judged. A miss that the model expects is never wild."""
+    return robust_scale(misses, variances).clamp(min=1) * variances
 
 
 def robust_scale(misses: Tensor, variances: Tensor) -> Tensor:

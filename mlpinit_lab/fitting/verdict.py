@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .averaging import shares
-from .evidence import Evidence, misses_on, robust_scale
+from .evidence import Evidence, misses_on, spread
 from .rows import Rows
 
 #: A value is named as an outlier if it is missed by so many of the model's deviations,
@@ -28,7 +28,7 @@ class Verdict:
         """The best fit's own misses flatter it, since it was chosen by them. So all have a say."""
         judged = [misses_on(each, replace(each.fit.network, rows=rows)) for each in fits]
         misses, variances = judged[0]
-        limits = OUTLYING * (robust_scale(misses, variances) * variances).sqrt()
+        limits = OUTLYING * spread(misses, variances).sqrt()
         is_outlier = misses.abs() > limits.clamp(min=MATERIAL)
         # An outlier may be a failed run or the noise's own tail, so it counts, but only so far.
         misses = torch.stack([each.where(~is_outlier, limits) for each, _ in judged])

@@ -233,10 +233,7 @@ def test_models_without_usable_layers_are_refused(method):
             initialize(model, method, x=X, y=Y)
 
 
-UNMET = pytest.mark.xfail(reason="Not met on 6 seeds of 16: corner rows are doubted, and missed.")
-
-
-@pytest.mark.parametrize("dtype", [pytest.param(torch.float16, marks=UNMET), torch.bfloat16])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_fitted_allows_for_the_rounding_of_its_weights(dtype):
     def error(kind):
         model = init(mlp([3, 30, 1]).to(kind), "fitted", X, Y).to(dtype).double()
