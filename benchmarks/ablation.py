@@ -69,7 +69,6 @@ def _unsolved(network: Any, prior: Any, weights: Any) -> Fit:
 MECHANISMS: dict[str, tuple[str, Any, str]] = {
     "Evidence rule": ("evidence.evidence_rule", lambda _, factors, __: factors, "formulas, tables"),
     "Heavy tails": ("TAIL", 1e6, "failed runs, tables"),
-    "Momentum": ("search.MOMENTUM", 0, "formulas, 600 rows"),
     "Geodesic bend": ("step.curvature", lambda fit, *_: 0 * fit.residuals, "formulas, 600 rows"),
     "Solved output layer": ("step.Fit", SimpleNamespace(of=_unsolved), "formulas, 600 rows"),
     "Sparse start": (*_without_start("sparse"), "formulas"),
@@ -98,7 +97,6 @@ CONSTANTS = {
     "STEPS_PER_START": "formulas",
     "ROUND_STEPS": "formulas",
     "FIRST_DAMPING": "formulas",
-    "MOMENTUM": "formulas",
     "HORIZON": "formulas",
     "MIN_GAIN": "formulas",
     "FIRST_ROWS": "many rows",

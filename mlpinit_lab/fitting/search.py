@@ -20,7 +20,6 @@ from .step import step
 STEPS_PER_START = 100  # on average; the race shares them out
 ROUND_STEPS = 12  # at most; and there is no refinement if not even one such round can be afforded
 FIRST_DAMPING = 3.0
-MOMENTUM = 0.7  # the share of one move that the next sets out to repeat
 MIN_GAIN = 0.005  # of a step in the cost, or a run in the score: about a share of the error
 HORIZON = 3.0  # a run goes on while so many rounds at its present pace would put it in the lead
 FIRST_ROWS = 1000  # at most, for the race
@@ -30,11 +29,10 @@ NOISIER = 100  # an output whose noise is so many times another's error also rac
 
 def descend(fit: Fit, steps: int) -> tuple[Fit, int]:
     """Under one prior, until an undamped step would gain nothing. Returns the steps taken too."""
-    before, damping, taken = fit, FIRST_DAMPING, 0
+    damping, taken = FIRST_DAMPING, 0
     while taken < steps:
-        momentum = MOMENTUM * (fit.weights - before.weights)
         before = fit
-        fit, damping = step(fit, damping, momentum)
+        fit, damping = step(fit, damping)
         taken += 1
         gain = (before.cost - fit.cost) * math.sqrt(1 + damping)
         if gain < MIN_GAIN and (gain > 0 or not fit.network.hidden):

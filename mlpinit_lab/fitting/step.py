@@ -1,4 +1,4 @@
-"""The step: damped Gauss–Newton with momentum, bent along the geodesic, and shortened at need."""
+"""The step: damped Gauss–Newton, bent along the geodesic, and shortened at need."""
 
 from contextlib import suppress
 
@@ -14,15 +14,15 @@ SHORTENING = 3.0  # of a step that does not help
 PROBE_LENGTH = 0.02  # of the finite difference that measures the curvature
 
 
-def step(fit: Fit, damping: float, momentum: Tensor | float = 0) -> tuple[Fit, float]:
+def step(fit: Fit, damping: float) -> tuple[Fit, float]:
     """The next fit, which is this one if no length of the step helps; and the next damping."""
     network = fit.network
     jacobian, residuals = network.linearised(fit.weights)
 
-    # Damping is a narrower prior, whose centre lies nearer to where the momentum leads.
+    # Damping is a narrower prior, whose centre lies nearer to the present weights.
     share = 1 / (1 + damping)
     linear = gaussian_process(jacobian, fit.prior.narrowed(share))
-    velocity = linear.solve(residuals, centre=(1 - share) * momentum - share * fit.weights)
+    velocity = linear.solve(residuals, centre=-share * fit.weights)
 
     # Geodesic acceleration: the change of the weights that undoes the outputs' curvature.
     bend = linear.solve(curvature(fit, jacobian, velocity), centre=torch.zeros_like(velocity))

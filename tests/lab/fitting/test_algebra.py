@@ -141,20 +141,20 @@ def test_a_miss_is_that_of_a_process_that_never_saw_the_value(fit, form):
         torch.testing.assert_close(variance, covariance[i, i] - smoother @ covariance[i, others])
 
 
-def test_a_damped_step_is_drawn_to_where_the_momentum_leads(fit, monkeypatch):
-    """It minimises the linearised cost, plus the damping times its distance from the momentum."""
+def test_a_damped_step_is_levenberg_and_marquardts(fit, monkeypatch):
+    """It minimises the linearised cost, plus the damping times its own squared length."""
     monkeypatch.setattr("mlpinit_lab.fitting.step.curvature", lambda *_: 0 * fit.residuals)
-    damping, momentum = 1e6, 1e-3 * (step(fit, 1e3)[0].weights - fit.weights)
+    damping = 1e3
     full, residuals = by_autograd(fit)
     weighted = full.T / fit.prior.total_noise.flatten()
     penalty = torch.diag(1 / fit.prior.variances)
     move = torch.linalg.solve(
         weighted @ full + (1 + damping) * penalty,
-        weighted @ residuals + penalty @ (damping * momentum - fit.weights),
+        weighted @ residuals - penalty @ fit.weights,
     )
     expected = Fit.of(fit.network, fit.prior, fit.weights + move)
-    torch.testing.assert_close(step(fit, damping, momentum)[0].weights, expected.weights)
-    assert not torch.allclose(step(fit, damping)[0].weights, expected.weights)
+    torch.testing.assert_close(step(fit, damping)[0].weights, expected.weights)
+    assert not torch.allclose(step(fit, 2 * damping)[0].weights, expected.weights)
 
 
 def test_at_an_optimum_the_evidence_is_that_of_the_gaussian_process(fit):

@@ -4,6 +4,7 @@ import copy
 import math
 from functools import partial
 
+import helpers
 import numpy as np
 import pytest
 import torch
@@ -148,6 +149,14 @@ def test_a_sharp_peak_is_fitted_and_not_set_aside():
     assert 2 <= (peak(X) - X[:, :1] > 1).sum() <= 6
     assert len(result.outliers) == 0
     assert errors(model, peak(FRESH), FRESH[:, :2]) < 0.02
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_clean_data_loses_no_row_in_half_precision(dtype):
+    x, y = helpers.rows(dtype=torch.float32)
+    for seed in range(3):
+        model = seeded_mlp([3, 30, 1], "pytorch", seed, "sigmoid").to(dtype)
+        assert len(fit(model, x, y, generator=seeded(seed)).outliers) == 0
 
 
 class After(nn.Module):
