@@ -18,6 +18,7 @@ from mlpinit_core import METHODS, initialize
 
 X, Y = rows(40)
 WHOLE = (100 * X).long()
+RAW = X * torch.tensor([10, 1e3, 1e-3]) + torch.tensor([10, -5e3, 0])
 
 
 def weights(method, x, y=Y, inputs=3):
@@ -75,16 +76,20 @@ def test_sequences_and_images_reach_the_model_in_their_own_shape(method):
 
 
 @pytest.mark.parametrize("method", OURS)
-def test_raw_units_give_the_same_preactivations_and_a_warning(method):
-    raw, model = (
-        X * torch.tensor([10, 1e3, 1e-3]) + torch.tensor([10, -5e3, 0]),
-        mlp([3, 6, 1]).double(),
-    )
-    assert "normalised" in str(initialize(model, method, x=raw, y=Y, generator=seeded(0)))
-    torch.testing.assert_close(
-        model[0](raw), init(mlp([3, 6, 1]).double(), method, X, Y)[0](X), rtol=1e-4, atol=1e-4
-    )
+@pytest.mark.parametrize("seed", range(3))
+def test_raw_units_give_the_same_preactivations_and_a_warning(method, seed, monkeypatch):
+    # In a long training, rounding moves the weights along a valley where the outputs are the same.
+    monkeypatch.setattr("mlpinit_lab.fitting.search.STEPS_PER_START", 24)
+    model, usual = mlp([3, 6, 1]).double(), init(mlp([3, 6, 1]).double(), method, X, Y, seed)
+    assert "normalised" in str(initialize(model, method, x=RAW, y=Y, generator=seeded(seed)))
+    torch.testing.assert_close(model[0](RAW), usual[0](X), rtol=1e-5, atol=1e-5)
     assert "normalised" not in str(initialize(model, method, x=X, y=Y))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_raw_units_give_the_same_outputs_after_a_whole_fit(seed):
+    raw, usual = (init(mlp([3, 6, 1]).double(), "fitted", x, Y, seed)(x) for x in (RAW, X))
+    torch.testing.assert_close(raw, usual, rtol=0, atol=1e-5)
 
 
 @every_method

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import OURS, SCALED, HeadFirst, every_method, flat, init, needs_gpu, refused, rows
+from scipy.stats import gmean
 from torch import nn
 from torch.nn import functional as F
 from torch.nn.utils import parametrizations, prune
@@ -235,11 +236,11 @@ def test_models_without_usable_layers_are_refused(method):
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_fitted_allows_for_the_rounding_of_its_weights(dtype):
-    def error(kind):
-        model = init(mlp([3, 30, 1]).to(kind), "fitted", X, Y).to(dtype).double()
-        return (model(X.double()) - Y).square().mean()
+    def error(kind, seed):
+        model = init(mlp([3, 30, 1]).to(kind), "fitted", X, Y, seed).to(dtype).double()
+        return (model(X.double()) - Y).square().mean().item()
 
-    assert error(dtype) < error(torch.float64) / 2
+    assert gmean([error(dtype, seed) / error(torch.float64, seed) for seed in range(6)]) < 1 / 4
 
 
 @pytest.mark.parametrize("method", [name for name in METHODS if name != "fitted"])
