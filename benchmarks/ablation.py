@@ -47,7 +47,7 @@ SUITES = {
     "few rows": Suite(seeds=6, rows=40),
     "noisy formulas": Suite(noise=0.1),
     "mixed outputs": Suite(seeds=2, noise=0.2, clean_outputs=1),
-    "wave": Suite(["solid wave"], seeds=8, rows=300),
+    "wave": Suite(["solid wave"], seeds=30, rows=300),
     "failed runs": Suite(seeds=2, failed=4),
     "one layer": Suite(hidden=(100,), units="sigmoid"),
     "many rows": Suite(seeds=1, rows=3000, hidden=(16, 16)),

@@ -70,7 +70,7 @@ _ADVICE = [
     ),
     (
         "A few hundred rows without noise",
-        "`fitted`, beside a Gaussian process, which does as well on few rows and on smooth waves",
+        "`fitted`, beside a Gaussian process, which does as well on few rows, and better on a wave",
         ["fitted-formulas", "fitted-waves", "fitted-few-rows"],
     ),
     (
