@@ -243,7 +243,7 @@ def test_a_fit_that_fails_says_so(inputs, request):
     error = errors(model, y[600:], x[600:])
     assert 0.1 < result.error / y.var() / error < 10 or "so few rows by chance" in str(result)
     if inputs == 5000:
-        request.applymarker(pytest.mark.xfail(reason="Not met: it is 0.07 to 0.21, by the seed."))
+        request.applymarker(pytest.mark.xfail(reason="Not met: it is 0.06 to 0.23, by the seed."))
     assert error < 0.2 or "explains almost nothing" in str(result)
 
 
