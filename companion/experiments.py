@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 from torch import nn
 
-from mlpinit_lab.comparison.losses import CROSS_ENTROPY, SQUARED_ERROR
+from mlpinit_core._losses import CROSS_ENTROPY, SQUARED_ERROR
 from mlpinit_lab.comparison.splits import Part, Split
 from mlpinit_lab.comparison.stats import diverged_last
 from mlpinit_lab.comparison.trainers import is_batchable

@@ -10,12 +10,12 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from mlpinit_core import METHODS
 from mlpinit_core._data.sample import read_sample
+from mlpinit_core._losses import Loss
 from mlpinit_core._model.layers import chosen_layers, linear_layers
 from mlpinit_core._model.planning import Overrides, Wiring, make_plan
 from mlpinit_core._model.writing import write
 from mlpinit_core._random import isolated
 from mlpinit_core.methods.layer import Draw, Start
-from mlpinit_lab.comparison.losses import Loss
 from mlpinit_lab.comparison.splits import Part, Split
 from mlpinit_lab.comparison.tuning import error
 from mlpinit_lab.fitting.entry import Stage, fit_plan

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mlpinit_lab.comparison.losses import SQUARED_ERROR
+from mlpinit_core._losses import SQUARED_ERROR
 from mlpinit_lab.comparison.splits import Part, Split
 from mlpinit_lab.comparison.tuning import Outcome, tune
 

@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import nn
 
+from mlpinit_core._losses import SQUARED_ERROR, Score
 from mlpinit_core._random import isolated, on_cpu
 from mlpinit_core._undoing import atomic
 
 from ..training.descent import Recipe
 from ..training.devices import pick_device
 from .custom import CustomTuner, Training
-from .losses import SQUARED_ERROR, Score
 from .results import Comparison, MethodResult, method_result, summarise
 from .splits import Part, Split
 from .starts import DEFAULT, Candidate, MethodSpec, in_terms_of_compare, read_candidates

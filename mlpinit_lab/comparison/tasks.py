@@ -11,13 +11,13 @@ from mlpinit_core._data.arrays import numbered
 from mlpinit_core._data.columns import Standardiser, distinct_rows, looks_like_labels
 from mlpinit_core._data.inputs import Inputs, Signature
 from mlpinit_core._data.sample import Sample, read_sample
+from mlpinit_core._losses import SQUARED_ERROR, Loss, Score, read_loss
 from mlpinit_core._model.budget import affordable_rows
 from mlpinit_core._model.layers import checked_model, linear_layers
 from mlpinit_core._model.planning import require_visits
 from mlpinit_core._model.tracing import Trace, trace
 from mlpinit_core._model.twin import Twin
 
-from .losses import SQUARED_ERROR, Loss, Score, read_loss
 from .seeding import seeded_globally
 from .splits import Part, Split, split_at_random
 

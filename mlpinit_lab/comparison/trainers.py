@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from mlpinit_core._data.inputs import Inputs
+from mlpinit_core._losses import Loss
 from mlpinit_core._torch import has_hooks
 
 from ..training import Group, runs_of
@@ -22,7 +23,6 @@ from ..training.descent import Recipe
 from ..training.networks import shape_of
 from ..training.rows import Table
 from ..training.sweeps import sweep
-from .losses import Loss
 from .seeding import seeded_globally
 from .splits import Part
 

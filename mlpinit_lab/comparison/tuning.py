@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import nn
 
+from mlpinit_core._losses import SQUARED_ERROR, Loss
 from mlpinit_core._random import Seeded, isolated
 
 from ..training.descent import Recipe
-from .losses import SQUARED_ERROR, Loss
 from .search import RateSearch, stages
 from .splits import Part, Split
 from .stats import diverged_last

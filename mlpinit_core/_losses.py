@@ -1,4 +1,4 @@
-"""What `compare` trains on and scores by: a loss of the model's output and the targets."""
+"""The losses that `initialize`, `diagnose` and `compare` take, by name or as a function."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mlpinit_core._model.tracing import Trace
-from mlpinit_core._names import choose
+from ._model.tracing import Trace
+from ._names import choose
 
 Score = Callable[[Any, Tensor], Tensor]
 
