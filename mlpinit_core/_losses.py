@@ -8,10 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ._data.inputs import Inputs
 from ._model.tracing import Trace
 from ._names import choose
 
 Score = Callable[[Any, Tensor], Tensor]
+
+_NAMES = ("mse", "cross_entropy", "binary_cross_entropy")
 
 
 @dataclass(frozen=True)
@@ -22,18 +25,75 @@ class Loss:
     check: Callable[[Any, Tensor], None] = lambda output, y: None  # of the targets, once
 
 
+def checked_loss(loss: str | Score | None) -> str | Score | None:
+    """Refuse what is neither a function nor a name that we know."""
+    if isinstance(loss, type):
+        raise TypeError(f"loss is a class. Pass an instance of it: {loss.__name__}().")
+    return loss if loss is None or callable(loss) else choose(loss, _NAMES, "loss")
+
+
 def read_loss(loss: str | Score, trace: Trace) -> Loss:
     """A model that ends in a softmax or a sigmoid gives probabilities, and any other logits."""
+    checked_loss(loss)
     if callable(loss):
         return Loss("loss", lambda output, y: loss(output, _shaped_like(output, y)).mean())
-    name = choose(loss, ["mse", "cross_entropy", "binary_cross_entropy"], "loss")
-    if name == "mse":
+    if loss == "mse":
         return SQUARED_ERROR
     last = [*trace.visits.values()][-1]
-    if name == "cross_entropy":
+    if loss == "cross_entropy":
         return _cross_entropy(_log if "softmax" in last.mixers else _as_it_is)
     is_probability = last.activation is not None and last.activation.name == "sigmoid"
     return _binary_cross_entropy(_logit if is_probability else _as_it_is)
+
+
+def guess_loss(trace: Trace, y: Tensor, x: Inputs) -> tuple[str, Tensor] | None:
+    """Return the name of the loss that y suggests, and y as that loss takes it.
+
+    Labels mean cross-entropy, zeros and ones mean binary cross-entropy, and other numbers mean
+    squared error. Return None if y does not pair with the model's output.
+    """
+    output = trace.output
+    if not isinstance(output, Tensor) or not output.ndim:
+        return None
+    if not is_like(output, y):
+        may_be_autoencoder = output.numel() == x.rows[0].numel()
+        labels = _labels(y, output, needs_all=may_be_autoencoder)
+        if labels is None:
+            return None
+        y = torch.zeros_like(output).scatter_(-1, labels, 1)
+    y = y.reshape(output.shape).double()
+    if not is_binary(y):
+        return "mse", y
+    # A function that ends the model keeps its outputs from being logits.
+    ending = [*trace.visits.values()][-1].activation
+    if ending:
+        return "binary_cross_entropy" if ending.name == "sigmoid" else "mse", y
+    is_one_hot = y.ndim > 1 and y.shape[-1] > 1 and (y.sum(-1) == 1).all()
+    return "cross_entropy" if is_one_hot else "binary_cross_entropy", y
+
+
+def _labels(y: Tensor, output: Tensor, *, needs_all: bool) -> Tensor | None:
+    """Return y as positions among the outputs, if it holds whole numbers with an output for each.
+
+    A sample may miss some classes. But an autoencoder's loader holds labels too, for few outputs.
+    """
+    classes, ranks = y.unique(return_inverse=True)
+    count = output.shape[-1]
+    if output.ndim < 2 or not is_like(output[..., 0], y) or (classes != classes.long()).any():
+        return None
+    if len(classes) == count:
+        return ranks.view(*output.shape[:-1], 1)
+    are_positions = classes[0] >= 0 and count / 2 <= classes[-1] < count
+    return y.long().view(*output.shape[:-1], 1) if are_positions and not needs_all else None
+
+
+def is_like(output: Any, y: Tensor) -> bool:
+    """Whether there is one target for each output."""
+    return isinstance(output, Tensor) and output.squeeze().shape == y.squeeze().shape
+
+
+def is_binary(y: Tensor) -> bool:
+    return bool(((y == 0) | (y == 1)).all())
 
 
 def _squared_error(output: Tensor, y: Tensor) -> Tensor:
@@ -42,7 +102,7 @@ def _squared_error(output: Tensor, y: Tensor) -> Tensor:
 
 def _check_regression(output: Any, y: Tensor) -> None:
     advice = (
-        "The default loss is for regression, with one target for each output. "
+        "The loss 'mse' is for regression, with one target for each output. "
         "For class labels, pass loss='cross_entropy'."
     )
     _check_shapes(output, y, advice)
@@ -131,8 +191,7 @@ def _check_shapes(output: Any, y: Tensor, advice: str) -> None:
 
 def _shaped_like(output: Any, y: Tensor) -> Tensor:
     """A vector of targets against a column of outputs would broadcast to a square."""
-    matches = isinstance(output, Tensor) and output.squeeze().shape == y.squeeze().shape
-    return y.reshape(output.shape).to(output.dtype) if matches else y
+    return y.reshape(output.shape).to(output.dtype) if is_like(output, y) else y
 
 
 def _as_it_is(output: Tensor) -> Tensor:

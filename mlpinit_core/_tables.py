@@ -1,4 +1,7 @@
-"""Results that print as tables, in a terminal and in Jupyter."""
+"""Results that print as tables, in a terminal and in Jupyter.
+
+Our own words in them are ASCII, so that they print in every locale.
+"""
 
 from collections.abc import Sequence
 from html import escape
@@ -38,7 +41,7 @@ class Tabular:
 
 def _cell(value: object) -> str:
     if value is None:
-        return "–"
+        return "-"
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from ._losses import Score, checked_loss
 from ._model.drawing import draw_layers
 from ._model.layers import checked_model, chosen_layers
 from ._model.planning import Overrides, Wiring, make_plan
@@ -22,10 +23,11 @@ from .report import Report, make_report
 @atomic
 def initialize(
     model: nn.Module,
-    method: str = "anchored",
+    method: str = "aligned",
     *,
     x: Any = None,
     y: Any = None,
+    loss: str | Score | None = None,
     activation: Any = None,
     output_activation: Any = None,
     generator: torch.Generator | None = None,
@@ -34,12 +36,18 @@ def initialize(
 ) -> Report:
     """Set the `nn.Linear` layers of `model` in place. After any error the model is as it was.
 
+    The plain call, ``initialize(model, x=x, y=y)``, runs the method "aligned". The first layer
+    faces the target, later layers pass the signal on, and the output layer starts at the constant
+    with the least loss.
+
     Args:
         model: Any module. Without `x`, one that is not a Sequential needs `activation`.
         method: A name in `METHODS`.
         x: Training inputs: a tensor, array, DataFrame or list; a tuple or dict of those, for a
             model of several arguments; or a DataLoader of `x` or `(x, y)`.
-        y: Training targets, for the methods that use them. `aligned` also takes class labels.
+        y: Training targets, as the loss will see them. Only some methods use them.
+        loss: The training loss, as `compare` takes it. Only "aligned" uses it, and by default
+            guesses it from `y`.
         activation: A name, module or function; overrides what the hidden layers are found to use.
         output_activation: Says that such a function follows the last layer.
         generator: A CPU generator. By default the weights follow `torch.manual_seed`.
@@ -53,9 +61,11 @@ def initialize(
     >>> from torch import nn
     >>> from mlpinit_core import initialize
     >>> model = nn.Sequential(nn.Linear(2, 32), nn.GELU(), nn.Linear(32, 1))
-    >>> report = initialize(model, "anchored", x=torch.rand(500, 2))
-    >>> [layer.activation for layer in report.layers]
-    ['gelu', None]
+    >>> x = torch.rand(200, 2)
+    >>> y = 1000 + x.prod(1)
+    >>> report = initialize(model, x=x, y=y)
+    >>> [layer.activation for layer in report.layers], round(model(x).mean().item())
+    (['gelu', None], 1000)
     """
     spec = METHODS[choose(method, METHODS, "method")]
     spec.check(options)
@@ -65,6 +75,7 @@ def initialize(
         overrides = Overrides(
             read_activation(activation, "activation"),
             read_activation(output_activation, "output_activation"),
+            checked_loss(loss),
         )
         sample = read_for_method(model, spec, x, y, overrides, own)
         wiring = Wiring.of(model, sample)

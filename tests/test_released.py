@@ -26,7 +26,7 @@ from mlpinit_core.methods.geometry import gaussian, through, unit_length
 #: Each function's released arguments, written as those of a lambda.
 SIGNATURES = {
     "mlpinit_core.initialize": (
-        lambda model, method="anchored", *, x=None, y=None, activation=None, output_activation=None,
+        lambda model, method="aligned", *, x=None, y=None, activation=None, output_activation=None,
         generator=None, layers=None, **options: ...
     ),
     "mlpinit_core.diagnose": lambda model, x: ...,
@@ -37,9 +37,9 @@ SIGNATURES = {
         zero_grad=True, device=None: ...
     ),
     "mlpinit_core.lab.compare": (
-        lambda make_model, x, y=None, methods=("pytorch", "anchored", "fitted"), *, seeds=5,
+        lambda make_model, x, y=None, methods=("pytorch", "aligned"), *, seeds=5,
         steps=2000, rates=(0.0, 0.001, 0.01, 0.1, 0.3), standardise=True, device=None,
-        loss="mse", batch_size=None, search=False: ...
+        loss=None, batch_size=None, search=False: ...
     ),
     "mlpinit_core.lab.FittedMLPRegressor": (
         lambda hidden_layer_sizes=(32, 32, 32), activation="gelu", random_state=None, *,

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from .._model.twin import Twin
 from .._names import listed
@@ -17,6 +18,7 @@ from .inputs import Inputs, Signature
 from .markers import filled, find_markers
 
 MAX_ROWS = 10_000
+_MAX_INDICES = 5_000_000  # a sampler may be endless
 _PILOT_ROWS = 2  # the fewest that batch normalisation runs on
 
 #: From the first few rows, how many rows can be afforded.
@@ -74,7 +76,7 @@ def read_sample(
     wants_y: bool = False,
     limit: Limit = lambda _: MAX_ROWS,
 ) -> Sample:
-    """A random sample of arrays, or a loader's first rows."""
+    """A random sample of the rows. Of a loader that is only a stream, it is the first of them."""
     signature = Signature(model)
     if isinstance(x, Dataset):
         raise TypeError("x is a Dataset. Wrap it in a DataLoader with a batch_size.")
@@ -84,7 +86,7 @@ def read_sample(
         sample = _from_arrays(signature, x, y, generator, limit)
     elif y is None:
         with Seeded(generator.initial_seed() + 1):  # a loader may shuffle
-            sample = _from_loader(model, signature, x, wants_y, limit)
+            sample = _from_loader(model, signature, x, wants_y, limit, generator)
     else:
         raise ValueError(
             "x is a DataLoader, so its batches must carry y: yield (x, y) pairs and leave y= out."
@@ -110,32 +112,60 @@ def _from_arrays(
 
 
 def _from_loader(
-    model: nn.Module, signature: Signature, loader: DataLoader, wants_y: bool, limit: Limit
+    model: nn.Module,
+    signature: Signature,
+    loader: DataLoader,
+    wants_y: bool,
+    limit: Limit,
+    generator: torch.Generator,
 ) -> Sample:
+    stream = iter(loader)
+    if (first := next(stream, None)) is None:
+        raise ValueError("The DataLoader gave no rows.")
+    signature.key = _key_of_argument(model, signature, first)
+    x, rest = signature.split(first)
+    inputs = signature.read(x, "a batch of x")
+    notes = _judge_first_batch(inputs, rest, wants_y)
+    most = limit(_pilot(signature, inputs))
+    sampled = _resampled(loader, most, generator)
+
     batches: list[Inputs] = []
     targets: list[Tensor] = []
-    notes: list[str] = []
-    count = most = 0
-    for batch in loader:
-        if not batches:
-            signature.key = _key_of_argument(model, signature, batch)
+    count = 0
+    for batch in sampled or chain([first], stream):
         x, rest = signature.split(batch)
         inputs = signature.read(x, "a batch of x")
-        if not batches:
-            notes = _judge_first_batch(inputs, rest, wants_y)
-            most = limit(_pilot(signature, inputs))
         kept = torch.arange(min(len(inputs), most - count))
         batches.append(_take(inputs, kept))
         if wants_y and rest:
             targets.append(_targets(rest[0], len(inputs), "a batch of y").take(kept))
         count += len(kept)
         if count == most:
-            notes.append(f"Read the loader's first {most:,} rows.")
+            which = (
+                f"Sampled {most:,} of the loader's"
+                if sampled
+                else f"Read the loader's first {most:,}"
+            )
+            notes.append(f"{which} rows.")
             break
-    if not batches:
-        raise ValueError("The DataLoader gave no rows.")
     y = _numbers(torch.cat(targets)) if targets else None
     return _sample(signature, inputs, _joined(batches), y, notes)
+
+
+def _resampled(loader: DataLoader, most: int, generator: torch.Generator) -> DataLoader | None:
+    """Return a loader of so many random rows, if this one has more and can be asked for them.
+
+    Its first rows may be sorted, and would then give the wrong mean, or only some of the classes.
+    """
+    if isinstance(loader.dataset, IterableDataset) or not loader.batch_size:
+        return None
+    indices = list(islice(loader.sampler, _MAX_INDICES))
+    if len(indices) <= most:
+        return None
+    chosen = [indices[i] for i in torch.randperm(len(indices), generator=generator)[:most].tolist()]
+    return DataLoader(
+        loader.dataset, loader.batch_size, sampler=chosen, collate_fn=loader.collate_fn
+    )
 
 
 def _sample(

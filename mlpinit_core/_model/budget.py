@@ -14,6 +14,8 @@ from .twin import Twin
 # In float64 values. A rule holds a few tensors at once, and a backward pass holds them all.
 _MAX_TENSOR = 2e7
 _MAX_SAVED_FOR_BACKWARD = 2e7
+# An allocator may keep what each layer frees, as glibc's does, so their sum is bounded too.
+_MAX_OVER_LAYERS = 4e7
 _MIN_ROWS = 2  # a unit cannot be scaled on less
 _HEADS = 4  # the place of `num_heads` among the arguments of PyTorch's multi-head attention
 
@@ -22,6 +24,7 @@ class _MemoryMeter(Tracer):
     rows = 0  # the most that reach one layer
     largest = 0
     held = 0
+    over_layers = 0
 
     def call(self, name: str, func: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         result = super().call(name, func, args, kwargs)
@@ -32,6 +35,7 @@ class _MemoryMeter(Tracer):
         sizes = [output.numel() for output in outputs if not _is_view(output, inputs[0])]
         if name == "linear":
             self.rows = max(self.rows, math.prod(result.shape[:-1]))
+            self.over_layers += result.numel()
         if name == "multi_head_attention_forward" and len(outputs) > 1:
             sizes.append(outputs[1].numel() * args[_HEADS])  # the weights, before their mean
         self.largest = max(self.largest, inputs[0].numel(), *sizes)
@@ -52,7 +56,8 @@ def affordable_rows(
         by_rows = MAX_ROWS / max(meter.rows, 1)
         by_largest = _MAX_TENSOR / max(meter.largest, 1)
         by_held = _MAX_SAVED_FOR_BACKWARD / max(meter.held, 1)
-        rows = int(len(pilot) * min(by_rows, by_largest, by_held))
+        by_layers = _MAX_OVER_LAYERS / max(meter.over_layers, 1)
+        rows = int(len(pilot) * min(by_rows, by_largest, by_held, by_layers))
         fewest = len(pilot) if by_held < 1 else _MIN_ROWS
         return min(max(rows, fewest), most)
     return MAX_ROWS  # it may not run on a part of its rows at all

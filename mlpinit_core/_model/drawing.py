@@ -28,7 +28,7 @@ def draw_layers(
             return
         layer = replace(plan.layers[name], rows=rows)
         draws[name] = method.draw(layer, generator, options)
-        if wiring.trace.visits[name].module.bias is None:
+        if not layer.has_bias:
             draws[name] = _without_bias(draws[name], layer, method)
         if method.needs_x and rows is not None and len(rows) < _FEW_ROWS and not draws[name].note:
             note = f"only {len(rows)} rows reach it, which are too few to scale it well."

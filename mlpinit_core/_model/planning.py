@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from torch import nn
 
 from .._data.sample import Sample
+from .._losses import Score
 from .._names import listed
 from ..activations import Activation
 from ..methods.layer import Layer
@@ -35,10 +36,11 @@ class Wiring:
 
 @dataclass(frozen=True)
 class Overrides:
-    """What the caller says that the activations are."""
+    """What the caller says that the activations and the loss are."""
 
     hidden: Activation | None = None
     last: Activation | None = None
+    loss: str | Score | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Plan:
     wiring: Wiring
     layers: dict[str, Layer]
     skipped: dict[str, str]
+    overrides: Overrides
 
 
 def make_plan(wiring: Wiring, method: Method, chosen: set[str], overrides: Overrides) -> Plan:
@@ -77,15 +80,17 @@ def make_plan(wiring: Wiring, method: Method, chosen: set[str], overrides: Overr
             source=source,
             is_first=not visit.signal.layers,
             is_last=not visit.hidden,
+            has_bias=visit.module.bias is not None,
             after_norm=visit.signal.normalised,
             before_norm=visit.normalised,
             depth=depth,
+            has_dropout=wiring.trace.has_dropout,
             outputs=[*visits.values()][-1].module.out_features,
             targets=wiring.sample.y if wiring.sample else None,
         )
 
     layers = {name: facts(visit) for name, visit in visits.items() if name not in skipped}
-    plan = Plan(wiring, layers, skipped)
+    plan = Plan(wiring, layers, skipped, overrides)
     method.check_network(plan)
     return plan
 
@@ -127,6 +132,8 @@ def _activations(
         """A softplus or a clamp on the outputs keeps them in range, and makes no hidden layer."""
         if visit is visits[-1] and overrides.last:
             return overrides.last
+        if len(visits) == 1 and overrides.hidden:  # activation= can mean no other layer
+            return overrides.hidden
         last = found[visit]
         if last is None or last.is_classic:
             return last

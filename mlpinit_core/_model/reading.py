@@ -1,12 +1,14 @@
 """Read the caller's rows for a model: as its `forward` takes them, and as many as it can bear."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from torch import Generator, nn
+from torch.utils.data import DataLoader
 
 from .._data.arrays import numbered
-from .._data.sample import Sample, read_sample
+from .._data.sample import Limit, Sample, read_sample
 from ..methods.method import Method
 from .budget import affordable_rows
 from .layers import is_sequential
@@ -26,9 +28,23 @@ def read_for_method(
             )
         return None
     limit = partial(affordable_rows, model)
-    y = numbered(y)[0] if method.reads_y else y
-    wants_y = method.needs_y or method.reads_y
-    sample = read_sample(model, x, y, generator, wants_y=wants_y, limit=limit)
+    if method.reads_y:
+        return read_with_any_targets(model, x, y, generator, limit)
+    sample = read_sample(model, x, y, generator, wants_y=method.needs_y, limit=limit)
     if method.needs_y and sample.y is None:
         raise ValueError(f"{method.name!r} needs the training targets. Pass y=.")
     return sample
+
+
+def read_with_any_targets(
+    model: nn.Module, x: Any, y: Any, generator: Generator, limit: Limit
+) -> Sample:
+    """Read numbers or class labels as y. A loader may hold anything else beside x, or nothing."""
+    try:
+        return read_sample(model, x, numbered(y)[0], generator, wants_y=True, limit=limit)
+    except (ValueError, TypeError, RuntimeError) as error:
+        if y is not None or not isinstance(x, DataLoader):
+            raise
+        note = f"The loader's targets could not be read, and were left out. {error}"
+    sample = read_sample(model, x, None, generator, limit=limit)
+    return replace(sample, notes=(*sample.notes, note))

@@ -6,15 +6,16 @@ from torch import Generator, Tensor, nn
 
 from .._data.columns import in_raw_units, standardised
 from .._data.inputs import Inputs
+from .._data.sample import Sample
+from .._losses import Score
+from .._model.outputs import Constant
 from .._model.twin import float64_copy
 from ..initialization import initialize
 from .faults import STRUCTURAL, Fault, find_faults
 from .measurements import Measurements, measure
 
-_DEEP = 5  # hidden layers; beyond it `anchored`'s gradient starts to grow
-_PLACING = ("anchored", "critical")
-_PLAIN = ("xavier", "he", "pytorch")  # for layers that those refuse, such as ones without a bias
-_MAX_COORDINATES = 3  # `siren` is for a sound, an image or a shape
+#: The plain call, and then methods for the models that it refuses or does not cure.
+_CANDIDATES = ("aligned", "siren", "critical", "anchored", "xavier", "he", "pytorch")
 _DRAWS = 2  # so that a cure is not one lucky draw
 
 
@@ -23,16 +24,22 @@ def faults_of(
 ) -> tuple[Fault, ...]:
     """Parameters that start at zero by design are judged as they will be after one step."""
     if found.zero_initialized:
-        found = measure(model, x, generator, perturb=found.zero_initialized)
+        found = measure(model, x, found.wanted, generator, perturb=found.zero_initialized)
     return find_faults(found)
 
 
-def _faults(model: nn.Module, x: Inputs, generator: Generator) -> tuple[Fault, ...]:
-    return faults_of(model, x, measure(model, x, generator), generator)
+def _faults(
+    model: nn.Module, x: Inputs, wanted: Constant | None, generator: Generator
+) -> tuple[Fault, ...]:
+    return faults_of(model, x, measure(model, x, wanted, generator), generator)
 
 
 def blame_inputs(
-    model: nn.Module, x: Inputs, faults: tuple[Fault, ...], generator: Generator
+    model: nn.Module,
+    x: Inputs,
+    wanted: Constant | None,
+    faults: tuple[Fault, ...],
+    generator: Generator,
 ) -> tuple[Fault, ...]:
     """Say so of each fault that goes when the inputs are standardised."""
     if not (faults and any(map(in_raw_units, x.rows))):
@@ -42,7 +49,7 @@ def blame_inputs(
         return standardised(rows) if in_raw_units(rows) else rows
 
     try:
-        remaining = {fault.kind for fault in _faults(model, x.map_rows(scaled), generator)}
+        remaining = {fault.kind for fault in _faults(model, x.map_rows(scaled), wanted, generator)}
     except ValueError:  # some of the numbers were indices
         return faults
     remedy = " The cause is unscaled inputs: standardise them, and it goes."
@@ -54,7 +61,8 @@ def blame_inputs(
 
 def find_cure(
     model: nn.Module,
-    x: Inputs,
+    sample: Sample,
+    loss: str | Score | None,
     faults: tuple[Fault, ...],
     found: Measurements,
     generator: Generator,
@@ -66,18 +74,11 @@ def find_cure(
 
     def clears(method: str) -> bool:
         try:
-            initialize(copy, method, x=x, generator=generator)
+            initialize(copy, method, x=sample.x, y=sample.y, loss=loss, generator=generator)
         except ValueError:
             return False
-        return not _faults(copy, x, generator)
+        return not _faults(copy, sample.x, found.wanted, generator)
 
-    cures = (name for name in _candidates(found) if all(clears(name) for _ in range(_DRAWS)))
-    return next(cures, None)
-
-
-def _candidates(found: Measurements) -> tuple[str, ...]:
-    depth = sum(layer.visit.hidden for layer in found.layers.values())
-    placing = _PLACING[::-1] if depth > _DEEP else _PLACING
-    first = next(iter(found.layers.values()))
-    has_coordinates = first.visit.module.in_features <= _MAX_COORDINATES
-    return ("siren",) * (first.is_periodic and has_coordinates) + placing + _PLAIN
+    has_sines = next(iter(found.layers.values())).is_periodic
+    names = (name for name in _CANDIDATES if has_sines or name != "siren")
+    return next((name for name in names if all(clears(name) for _ in range(_DRAWS))), None)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from .._model.signals import Visit
-from .measurements import LayerStats, Measurements
+from .measurements import LayerStats, Measurements, rms
 
 
 @dataclass(frozen=True)
@@ -35,16 +35,22 @@ STRUCTURAL = (
 
 # Set on half of the zoo of `benchmarks/calibration.py`, and tested on its other half.
 _MAX_SATURATED = 0.6  # of a layer's values
-_MAX_DEAD = 0.8  # of a layer's units
+_MAX_DEAD = 0.8  # of a hidden layer's units
 _MAX_ALIKE = 0.5  # of a layer's units
 _MIN_SIGNAL = 2e-7  # of the inputs' spread, at the output layer; Adam recovers from more
 _MIN_PASSED_ON = 0.02  # of what varies, by a layer whose units also give a constant
-_MAX_OUTPUT = 3.5
+_MAX_OUTPUT = 3.5  # times the targets' size, which without y is taken to be 1
+_MAX_TARGETS = 30  # times the size of the output layer's weights
 _MAX_ROUGHNESS = 20
 _MAX_ROUGH_OUTPUT = 8  # roughness times the output's size: a large rough output is slow to undo
 
+# Steep units, such as `aligned` gives, are flat on most rows. They are sound if they are at most so
+# many times as steep as usual, are spread over the rows, and keep neighbouring rows close.
+_MAX_STEEPNESS = 15
+_SPREAD_OVER_ROWS = (0.3, 1.4)  # deviations from the rows' mean to the median hyperplane
+_MAX_STEP = 0.5
+
 _WEAK_SIGNAL = 0.01  # a signal or a gradient ratio under this is too small for plain SGD
-_EARLY_WEIGHT_CHANGE = 0.3  # how far a weight can move in 300 steps of Adam at 0.001
 # Units need vary no more than small inputs do. Below this, the inputs themselves are too small.
 _MIN_INPUT_SPREAD = 0.02
 
@@ -66,7 +72,7 @@ def find_faults(found: Measurements) -> tuple[Fault, ...]:
         or of(_constant_output)
         or of(_no_gradient)
     )
-    others = of(_linear, _identical, _large_output)
+    others = of(_linear, _identical, _large_output, _off_target)
     return (*blockages, *others) if blockages else (*others, *(of(_rough) or of(_aliased)))
 
 
@@ -101,7 +107,7 @@ def _not_finite(found: Measurements) -> Iterator[Fault]:
         text = f"{_called(layer)} gives values that are not finite: {cause} a NaN or an infinity."
         yield _fault("not finite", layer, text)
         return
-    if not math.isfinite(found.output_size):
+    if not math.isfinite(found.output_spread):
         text = "The output is not finite: a step after the last layer gives a NaN or an infinity."
         yield Fault("not finite", [*found.layers][-1], text)
 
@@ -119,7 +125,12 @@ def _softmax_of_one(found: Measurements) -> Iterator[Fault]:
 
 
 def _dead(found: Measurements) -> Iterator[Fault]:
-    for layer in _worst_placed(found, lambda layer: (layer.measured.dead or 0) > _MAX_DEAD):
+    def is_dead(layer: LayerStats) -> bool:
+        """Other units can stand in for a hidden one, but none can for an output."""
+        most = _MAX_DEAD if layer.visit.hidden else 0
+        return (layer.measured.dead or 0) > most and not _belongs_on_flat(found, layer)
+
+    for layer in _worst_placed(found, is_dead):
         measured = layer.measured
         yield _fault(
             "dead",
@@ -131,7 +142,8 @@ def _dead(found: Measurements) -> Iterator[Fault]:
 
 def _saturated(found: Measurements) -> Iterator[Fault]:
     def is_saturated(layer: LayerStats) -> bool:
-        return (layer.measured.saturated or 0) > _MAX_SATURATED
+        is_flat = (layer.measured.saturated or 0) > _MAX_SATURATED
+        return is_flat and not (_is_steep(layer) or _belongs_on_flat(found, layer))
 
     for layer in _worst_placed(found, is_saturated):
         measured = layer.measured
@@ -143,6 +155,23 @@ def _saturated(found: Measurements) -> Iterator[Fault]:
             f"{measured.saturated:.0%} lie where its {measured.activation} is flat."
             f"{_bias_remark(layer)}",
         )
+
+
+def _belongs_on_flat(found: Measurements, layer: LayerStats) -> bool:
+    """Whether the targets ask an output to be nearly flat, as a rare label asks a sigmoid."""
+    sums = found.wanted.sums.get(layer.visit.name) if found.wanted else None
+    if sums is None or layer.visit.activation is None:
+        return False
+    low, high = layer.visit.activation.active
+    return bool(((sums < low) | (sums > high)).any())
+
+
+def _is_steep(layer: LayerStats) -> bool:
+    assert layer.visit.activation
+    is_moderate = layer.measured.std < _MAX_STEEPNESS * layer.visit.activation.deviation
+    nearest, farthest = _SPREAD_OVER_ROWS
+    is_spread = nearest < float((layer.means / layer.deviations).abs().median()) < farthest
+    return is_moderate and is_spread and 0 < layer.step < _MAX_STEP
 
 
 def _bias_size(layer: LayerStats) -> float:
@@ -256,27 +285,50 @@ def _identical(found: Measurements) -> Iterator[Fault]:
 
 
 def _output_size(found: Measurements, layer: LayerStats) -> float:
-    """What the loss sees of an output layer: the model's output, or a softmax's inputs."""
+    """How much an output layer varies over the rows, as a multiple of the targets' size."""
     if layer.visit.hidden:
         return 0
-    # A bias may be set on purpose, and counts only if the weights could not soon make up for it.
-    offset = _bias_size(layer)
-    size = max(layer.size, offset if offset > _EARLY_WEIGHT_CHANGE * (1 + layer.level) else 0)
-    return size if layer.visit.meets_softmax else min(size, found.output_size)
+    if found.wanted and layer.visit.name in found.wanted.sizes:
+        return rms(layer.deviations / found.wanted.sizes[layer.visit.name])
+    size = rms(layer.deviations)
+    return size if layer.visit.meets_softmax else min(size, found.output_spread)
 
 
 def _large_output(found: Measurements) -> Iterator[Fault]:
     for layer in _worst_placed(found, lambda layer: _output_size(found, layer) > _MAX_OUTPUT):
-        yield _fault(
-            "large output",
-            layer,
-            f"{_called(layer)} gives large outputs, of size {_output_size(found, layer):.3g}. "
-            f"Unless the targets are as large, training must first undo them.{_bias_remark(layer)}",
-        )
+        size = f"{_output_size(found, layer):.3g}"
+        text = f"of size {size}. Unless the targets are as large, training"
+        if found.wanted:
+            text = f"{size} times the size that suits y. Training"
+        text = f"{_called(layer)} gives large outputs, {text} must first undo them."
+        yield _fault("large output", layer, text)
+
+
+def _off_target(found: Measurements) -> Iterator[Fault]:
+    """Only the targets can say where the outputs should lie, or that they are too small."""
+    if not found.wanted:
+        return
+    for name, sums in found.wanted.sums.items():
+        layer, sizes = found.layers[name], found.wanted.sizes[name]
+        if (offset := rms((layer.means - sums) / sizes)) > _MAX_OUTPUT:
+            yield _fault(
+                "off target",
+                layer,
+                f"{_called(layer)} starts {offset:.3g} times the targets' size away from the best "
+                f"constant: its mean is {layer.means.mean():.3g}, and should be {sums.mean():.3g}.",
+            )
+        lengths = layer.visit.module.weight.detach().cpu().double().norm(dim=1)
+        if rms(sizes / lengths.maximum(layer.deviations).clamp(min=1)) > _MAX_TARGETS:
+            yield _fault(
+                "small output",
+                layer,
+                f"{_called(layer)} has weights of length {rms(lengths):.2g}, for targets of size "
+                f"{rms(sizes):.3g}. Training must first grow them.",
+            )
 
 
 def _rough(found: Measurements) -> Iterator[Fault]:
-    size = max(min(layer.size, _output_size(found, layer)) for layer in found.layers.values())
+    size = max(_output_size(found, layer) for layer in found.layers.values())
 
     def is_rough(layer: LayerStats) -> bool:
         is_large_too = size <= _MAX_OUTPUT and layer.roughness * size > _MAX_ROUGH_OUTPUT
@@ -293,10 +345,10 @@ def _rough(found: Measurements) -> Iterator[Fault]:
 
 def _aliased(found: Measurements) -> Iterator[Fault]:
     """Nyquist's limit: samples over half a turn apart say nothing of what lies between."""
-    for layer in _worst_placed(found, lambda layer: layer.phase_step > math.pi):
+    for layer in _worst_placed(found, lambda layer: layer.is_periodic and layer.step > math.pi):
         yield _fault(
             "aliased",
             layer,
-            f"the sines of {_called(layer)} turn by {layer.phase_step:.2g} radians between "
+            f"the sines of {_called(layer)} turn by {layer.step:.2g} radians between "
             "neighbouring rows, so the network can learn the rows but nothing between them.",
         )

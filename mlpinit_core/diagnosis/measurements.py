@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +11,7 @@ from .._data.inputs import Inputs
 from .._data.markers import find_markers
 from .._model.gradients import Gradients, differentiable_outputs, gradients
 from .._model.layers import foreign_layers, linear_layers
+from .._model.outputs import Constant
 from .._model.planning import require_visits
 from .._model.signals import Visit
 from .._model.skipping import indirection, unvisited
@@ -68,10 +68,13 @@ class LayerStats:
     visit: Visit
     measured: LayerDiagnosis
     incoming: float  # the deviation over the rows of its more variable inputs; NaN for a single row
-    level: float  # the sum of its inputs' mean sizes, which says how fast its output can move
     size: float  # the root mean square of its output, less the bias
+    means: Tensor  # of each unit's output, over the rows
+    deviations: Tensor  # likewise
     roughness: float  # the output's slope to this layer, over a straight line's with its spread
-    phase_step: float  # for sine units, the radians between a typical row and its nearest; else 0
+    # The change from a typical row to its nearest, in its activation's usual deviations, which for
+    # a sine are radians. It is measured for sines and for bounded first layers, and is otherwise 0.
+    step: float
     alike: float  # the share of its units that copy another
     finite: bool
     has_gradient: bool
@@ -84,33 +87,33 @@ class LayerStats:
 @dataclass(frozen=True)
 class Measurements:
     layers: dict[str, LayerStats]
-    output_size: float  # the root mean square of the model's largest output
+    output_spread: float  # the deviation over the rows of the model's most variable output
     output_varies: bool
     is_linear: bool
     meets_markers: bool  # whether one reaches a first layer
     notes: tuple[str, ...]
     zero_initialized: tuple[str, ...]  # parameters that the first step of training will move
-
-
-class _InputStats(NamedTuple):
-    spread: float
-    level: float
+    wanted: Constant | None  # what the targets ask of the output layers
 
 
 def measure(
-    model: nn.Module, x: Inputs, generator: torch.Generator, perturb: tuple[str, ...] = ()
+    model: nn.Module,
+    x: Inputs,
+    wanted: Constant | None,
+    generator: torch.Generator,
+    perturb: tuple[str, ...] = (),
 ) -> Measurements:
     """The parameters in `perturb` are first moved, in the copy, as one step of training would."""
     twin = Twin(model)
     for name in perturb:
         parameter = twin.copy.get_parameter(name)
         parameter.copy_(FIRST_STEP * torch.randn(parameter.shape, generator=generator).sign())
-    incoming: dict[str, _InputStats] = {}
+    incoming: dict[str, float] = {}
     has_markers = any(map(find_markers, x.rows))
     marked: set[str] = set()
 
     def observe(name: str, rows: Tensor) -> None:
-        incoming[name] = _input_stats(rows)
+        incoming[name] = _input_spread(rows)
         marked.update([name] if has_markers and find_markers(rows) else [])
 
     found = trace(twin, x, observe, record=True)
@@ -125,12 +128,13 @@ def measure(
     finals = [visit for visit in found.visits.values() if not visit.hidden]
     return Measurements(
         layers,
-        output_size=max(_rms(output) for output in outputs),
+        output_spread=max(rms(rows - rows.mean(0)) for rows in map(_rows_of, outputs)),
         output_varies=output_spread != 0,
         is_linear=bool(finals) and all(_ends_a_linear_stack(visit) for visit in finals),
         meets_markers=any(not found.visits[name].signal.layers for name in marked),
         notes=_notes(model, found),
         zero_initialized=_zero_initialized(model, found),
+        wanted=wanted,
     )
 
 
@@ -139,7 +143,7 @@ def _stats(
     twin: Twin,
     found: Trace,
     backward: Gradients,
-    incoming: _InputStats,
+    incoming: float,
     output_spread: float,
 ) -> LayerStats:
     layer = twin.layers[visit.name]
@@ -147,18 +151,20 @@ def _stats(
     t = found.preactivations[visit.name].reshape(-1, layer.out_features)
     slope = backward.norms[visit.name] / backward.error_norm
     spread = _pooled_spread([output])
-    phase_step = 0.0
-    if visit.activation and visit.activation.is_periodic:
-        spread = min(spread, math.pi * visit.activation.deviation)  # more turns add no range
-        phase_step = _nearest_distance(t) / visit.activation.deviation
+    activation, step = visit.activation, 0.0
+    if activation and activation.is_periodic:
+        spread = min(spread, math.pi * activation.deviation)  # more turns add no range
+    if activation and (activation.is_periodic or (activation.bounded and not visit.signal.layers)):
+        step = _nearest_distance(t) / activation.deviation
     return LayerStats(
         visit,
         _measure(visit, t, backward.ratios[visit.name]),
-        incoming.spread,
-        incoming.level,
-        size=_rms(output if layer.bias is None else output - layer.bias),
+        incoming,
+        size=rms(output if layer.bias is None else output - layer.bias),
+        means=output.mean(0),
+        deviations=output.std(0, correction=0),
         roughness=slope * spread / output_spread if output_spread else 0,
-        phase_step=phase_step,
+        step=step,
         alike=_alike(layer, [twin.layers[later.name] for later in visit.feeds]),
         finite=bool(output.isfinite().all()),
         has_gradient=slope != 0,
@@ -257,9 +263,10 @@ def _notes(model: nn.Module, found: Trace) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _input_stats(rows: Tensor) -> _InputStats:
-    spread = rows.std(0, correction=0).quantile(_SPREAD_QUANTILE) if len(rows) > 1 else math.nan
-    return _InputStats(float(spread), float(rows.abs().mean(0).sum()))
+def _input_spread(rows: Tensor) -> float:
+    return (
+        float(rows.std(0, correction=0).quantile(_SPREAD_QUANTILE)) if len(rows) > 1 else math.nan
+    )
 
 
 def _pooled_spread(tensors: list[Tensor]) -> float:
@@ -268,10 +275,14 @@ def _pooled_spread(tensors: list[Tensor]) -> float:
     changes = [(rows - rows[0]) for rows in matrices if len(rows) > 1]
     if not changes:
         return math.nan
-    return _rms(torch.cat([(change - change.mean(0)).flatten() for change in changes]))
+    return rms(torch.cat([(change - change.mean(0)).flatten() for change in changes]))
 
 
-def _rms(values: Tensor) -> float:
+def _rows_of(output: Tensor) -> Tensor:
+    return as_matrix(torch.atleast_1d(output))
+
+
+def rms(values: Tensor) -> float:
     return float(values.square().mean().sqrt())
 
 

@@ -72,5 +72,5 @@ def _slow_sines(found: Measurements) -> Iterator[str]:
     if first.is_periodic and activation and first.size < math.pi * activation.deviation:
         yield (
             f"The sines of layer {name} turn about once over the rows, or less. That suits a "
-            "smooth target. For fine detail, as in an image, use 'siren' or 'aligned'."
+            "smooth target. For fine detail, as in an image, use initialize(model, x=x, y=y)."
         )

@@ -59,9 +59,11 @@ class Layer:
     source: Activation | None  # the activation that its inputs come from
     is_first: bool  # no other layer comes before it
     is_last: bool  # and none after it
+    has_bias: bool
     after_norm: bool
     before_norm: bool
     depth: int  # the model's number of layers with an activation
+    has_dropout: bool  # anywhere in the model
     outputs: int  # the model's number of outputs
     targets: Tensor | None = None
     rows: Tensor | None = None
@@ -74,6 +76,12 @@ class Layer:
     def deviation(self) -> float:
         """The target root mean square s of t. Without an activation it is the sigmoid's."""
         return (self.activation or ACTIVATIONS["sigmoid"]).deviation
+
+    @property
+    def has_sines(self) -> bool:
+        """Whether its units, or else its inputs, are periodic."""
+        activation = self.activation or self.source
+        return activation is not None and activation.is_periodic
 
     @property
     def x(self) -> Tensor:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 #: The facts of a method that has a rule for every activation.
 ANY_ACTIVATION: dict[str, Any] = {"activations": tuple(ACTIVATIONS), "any_activation": True}
 # A misspelt keyword of `initialize` arrives among the options.
-_KEYWORDS = ("x", "y", "layers", "activation", "output_activation", "generator")
+_KEYWORDS = ("x", "y", "loss", "layers", "activation", "output_activation", "generator")
 
 
 @dataclass(frozen=True)

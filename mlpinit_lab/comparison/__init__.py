@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from mlpinit_core._losses import SQUARED_ERROR, Score
+from mlpinit_core._losses import SQUARED_ERROR, Score, checked_loss
 from mlpinit_core._random import isolated, on_cpu
 from mlpinit_core._undoing import atomic
 
@@ -32,14 +32,14 @@ def compare(
     make_model: Callable[[], nn.Module],
     x: Any,
     y: Any = None,
-    methods: Iterable[MethodSpec] | Mapping[str, MethodSpec] = (DEFAULT, "anchored", "fitted"),
+    methods: Iterable[MethodSpec] | Mapping[str, MethodSpec] = (DEFAULT, "aligned"),
     *,
     seeds: int = 5,
     steps: int = _STEPS,
     rates: Sequence[float] = RATES,
     standardise: bool = True,
     device: str | torch.device | None = None,
-    loss: str | Score = "mse",
+    loss: str | Score | None = None,
     batch_size: int | None = None,
     search: bool = False,
     run: Training | None = None,
@@ -54,7 +54,7 @@ def compare(
         x: Inputs, as `initialize` takes them; at most 10,000 rows are used.
         y: Targets, unless `x` is a DataLoader of pairs.
         methods: Names in `METHODS`; or a dict from labels to names, to ``(name, options)``, or to
-            functions that initialize a model in place.
+            functions that initialize a model in place. By default, the plain call's "aligned".
         seeds: How many splits and starts; from 2 to 1000.
         steps: Adam's steps.
         rates: The learning rates to try; 0 is no training.
@@ -62,12 +62,14 @@ def compare(
             under "mse", the targets, unless the model ends in an activation.
         device: Where to compute; by default a GPU if one works.
         loss: "mse", "cross_entropy", "binary_cross_entropy", or a function of output and target.
+            By default it is "mse". The initializers are told it too.
         batch_size: The rows in each step; by default all.
         search: End runs that have diverged or clearly lost, and extend `rates` for each method
             and seed until the best one is neither the lowest nor the highest.
         run: Your own training, in the place of all the above that trains and splits.
             ``run(model, rate, seed)`` trains the model, and returns its error, or a pair of
-            validation and test errors. `x` and `y` then serve only the initializers, as they are.
+            validation and test errors. `x`, `y` and `loss` then serve only the initializers, as
+            they are; with no `loss`, "aligned" guesses it.
 
     Returns:
         A `Comparison`, with a `MethodResult` for each method and a summary of them.
@@ -86,17 +88,18 @@ def compare(
     candidates = read_candidates(methods)
     _check_budget(seeds, rates, batch_size)
     if run is not None:
-        _check_left_to_run(run, steps, device, loss, batch_size)
-        return _with_run(
-            candidates, make_model, x, y, seeds, CustomTuner(make_model, run, rates, search)
-        )
+        _check_left_to_run(run, steps, device, batch_size)
+        tuner = CustomTuner(make_model, run, rates, search)
+        return _with_run(candidates, make_model, x, y, checked_loss(loss), seeds, tuner)
+    loss = "mse" if loss is None else loss
     Recipe(steps).check_size(seeds * len(candidates) * len(rates))
     where = pick_device(device)
     with isolated(0) as generator:
         task = read_task(make_model, x, y, loss, standardise, generator)
         splits = [task.split(generator) for _ in range(seeds)]
     with on_cpu():
-        models, refused, notes = _build(candidates, make_model, [split.train for split in splits])
+        parts = [split.train for split in splits]
+        models, refused, notes = _build(candidates, make_model, parts, loss)
         trials = [trial for each in models.values() for trial in zip(each, splits, strict=True)]
         settings: dict[str, Any] = {"loss": task.loss, "batch_size": batch_size, "search": search}
         tuned = iter(tune(trials, rates, steps, where, **settings))
@@ -117,6 +120,7 @@ def _with_run(
     make_model: Callable[[], nn.Module],
     x: Any,
     y: Any,
+    loss: str | Score | None,
     seeds: int,
     tuner: CustomTuner,
 ) -> Comparison:
@@ -124,7 +128,7 @@ def _with_run(
         _, sample = read_rows(make_model, x, y, generator, takes_labels=True)
     with on_cpu():
         part = Part(sample.x, sample.y)  # type: ignore[arg-type]
-        models, refused, notes = _build(candidates, make_model, [part] * seeds)
+        models, refused, notes = _build(candidates, make_model, [part] * seeds, loss)
     outcomes = {
         label: [tuner.tune(label, candidates[label], start, seed) for seed, start in enumerate(own)]
         for label, own in models.items()
@@ -134,13 +138,11 @@ def _with_run(
     return Comparison(rows, remarks, summarise(rows, outcomes), "error")
 
 
-def _check_left_to_run(run: Any, steps: int, device: Any, loss: Any, batch_size: Any) -> None:
+def _check_left_to_run(run: Any, steps: int, device: Any, batch_size: Any) -> None:
     if not callable(run):
         raise TypeError("run must be a function of a model, a rate and a seed.")
-    if (steps, device, loss, batch_size) != (_STEPS, None, "mse", None):
-        raise ValueError(
-            "run does its own training, so leave out steps, device, loss and batch_size."
-        )
+    if (steps, device, batch_size) != (_STEPS, None, None):
+        raise ValueError("run does its own training, so leave out steps, device and batch_size.")
 
 
 def _check_budget(seeds: int, rates: Sequence[float], batch_size: int | None) -> None:
@@ -155,12 +157,15 @@ def _check_budget(seeds: int, rates: Sequence[float], batch_size: int | None) ->
 
 
 def _build(
-    candidates: dict[str, Candidate], make_model: Callable[[], nn.Module], parts: list[Part]
+    candidates: dict[str, Candidate],
+    make_model: Callable[[], nn.Module],
+    parts: list[Part],
+    loss: str | Score | None,
 ) -> tuple[dict[str, list[nn.Module]], dict[str, MethodResult], list[str]]:
     """Each method's model for each seed's rows; the rows of those that refused; and notes."""
 
     def build(candidate: Candidate) -> list[nn.Module]:
-        return [candidate.build(make_model, rows, seed) for seed, rows in enumerate(parts)]
+        return [candidate.build(make_model, rows, loss, seed) for seed, rows in enumerate(parts)]
 
     models, refused, notes = {}, {}, []
     for label, candidate in candidates.items():

@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import nn
 
+from mlpinit_core._losses import Score
 from mlpinit_core._names import choose
 from mlpinit_core.initialization import initialize
 from mlpinit_core.registry import METHODS
@@ -27,14 +28,18 @@ class Candidate:
     options: Mapping[str, Any] = field(default_factory=dict)
     function: Initializer | None = None
 
-    def build(self, make_model: Callable[[], nn.Module], rows: Part, seed: int) -> nn.Module:
+    def build(
+        self, make_model: Callable[[], nn.Module], rows: Part, loss: str | Score | None, seed: int
+    ) -> nn.Module:
         # Twice the seed, because the global state takes the next number.
         with seeded_globally(2 * seed) as generator:
             model = self.after_function(make_model().cpu())
         if self.method:
             method = METHODS[self.method]
             y = rows.y if method.needs_y or method.reads_y else None
-            initialize(model, self.method, x=rows.x, y=y, generator=generator, **self.options)
+            initialize(
+                model, self.method, x=rows.x, y=y, loss=loss, generator=generator, **self.options
+            )
         return model
 
     def after_function(self, model: nn.Module) -> nn.Module:

@@ -129,7 +129,7 @@ def test_a_function_that_keeps_the_outputs_in_range_makes_no_hidden_layer(ending
 
 def test_a_body_that_ends_in_its_own_activation_is_hidden_throughout():
     model = stack(4, 8, 8, nn.GELU).append(nn.GELU())
-    assert [layer.rule for layer in initialize(model, x=X).layers] == ["anchored", "anchored"]
+    assert [layer.rule for layer in initialize(model, x=X).layers] == ["aligned", "aligned"]
 
 
 def test_a_printed_rule_still_takes_a_tanh_that_more_steps_follow():

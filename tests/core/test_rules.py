@@ -47,4 +47,4 @@ def test_an_error_in_a_rule_is_not_blamed_on_the_model(monkeypatch):
 
     monkeypatch.setattr(rules, "anchored", broken)
     with pytest.raises(RuntimeError, match=r"^a slip in the rule$"):
-        initialize(stack(3, 8, 1, nn.Sigmoid), x=rows()[0])
+        initialize(stack(3, 8, 1, nn.Sigmoid), "anchored", x=rows()[0])

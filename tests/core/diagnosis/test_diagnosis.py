@@ -55,21 +55,25 @@ def test_nothing_changes():
 
 
 @pytest.mark.parametrize(
-    ("hidden", "activation", "method", "x", "fault", "cure"),
+    ("hidden", "activation", "method", "x", "fault"),
     [
-        ([20], "sigmoid", "pytorch", 100 * X, "saturated", "anchored"),
-        ([20] * 10, "sigmoid", "pytorch", X, "vanishes", "critical"),
-        ([20], "relu", "he", X + 10, "large outputs", "anchored"),
-        ([20], "sigmoid", "mindspore", X, "nearly constant", "anchored"),
+        ([20], "sigmoid", "pytorch", 100 * X, "saturated"),
+        ([20] * 10, "sigmoid", "pytorch", X, "vanishes"),
+        ([20], "relu", "he", 40 * X, "large outputs"),
+        ([20], "sigmoid", "mindspore", X, "nearly constant"),
     ],
 )
 def test_the_advice_names_the_fault_and_a_method_that_cures_it(
-    hidden, activation, method, x, fault, cure
+    hidden, activation, method, x, fault
 ):
     model = init(mlp([3, *hidden, 1], activation), method)
     found = diagnose(model, x)
-    assert fault in found.advice and cure in found.advice and str(found).endswith(found.advice)
-    assert diagnose(init(model, cure, x), x).advice.startswith("Nothing looks wrong")
+    assert (
+        fault in found.advice
+        and "initialize(model, x=x)" in found.advice
+        and str(found).endswith(found.advice)
+    )
+    assert diagnose(init(model, found.cure, x), x).advice.startswith("Nothing looks wrong")
 
 
 def test_histograms_hold_every_value():

@@ -80,7 +80,7 @@ def test_a_fault_has_its_layer_its_cause_and_a_true_cure(make, x, kind, layer, c
     worst = found.faults[0]
     assert (worst.kind, worst.layer) == (kind, layer)
     assert cause in worst.text and worst.text in found.advice
-    assert (found.cure is not None) == is_curable
+    assert found.cure == ("aligned" if is_curable else None)
     if is_curable:
         assert repr(found.cure) in found.advice
         initialize(model, found.cure, x=x)
@@ -165,7 +165,7 @@ def test_a_zero_head_does_not_hide_a_dead_body():
 @pytest.mark.parametrize("activation", [nn.SELU, lambda: Apply(lambda t: torch.sin(30 * t))])
 def test_selu_and_sine_networks_are_not_told_to_use_he(activation):
     model = init(stack(4, *[32] * 8, 1, activation), "normal")
-    assert diagnose(model, X).cure in ("anchored", "critical")
+    assert diagnose(model, X).cure == "aligned"
 
 
 def test_a_method_that_would_refuse_the_model_is_not_recommended():
@@ -202,3 +202,20 @@ def test_a_broken_model_can_be_plotted(make):
     figure = diagnose(make(), X).plot()
     figure.draw_without_rendering()
     assert 3 <= len(figure.axes) <= 13
+
+
+def test_any_output_that_no_row_turns_on_is_a_fault():
+    model = stack(4, 16, 4, nn.ReLU).append(nn.ReLU())
+    model[2].bias.data = torch.tensor([1.0, -5, -5, -5])
+    found = diagnose(model, X)
+    assert (found.faults[0].kind, found.faults[0].layer, found.cure) == ("dead", "2", "aligned")
+    assert (init(model, found.cure, X)(X) > 0).any(0).all()
+
+
+def test_with_few_inputs_and_no_targets_the_advice_names_steepness():
+    times = torch.linspace(0, 50, 200)[:, None]
+    model = stack(1, 32, 32, 1, nn.Tanh)
+    assert "steepness=" in diagnose(model, times).advice
+    assert "steepness=" not in diagnose(model, times, times.sin()).advice
+    assert "steepness=" not in diagnose(stack(4, 32, 1, nn.Tanh), 50 * X).advice
+    assert diagnose(init(model, "aligned", times, steepness=8), times).faults == ()

@@ -80,7 +80,7 @@ def test_a_plain_list_is_named_without_rows_and_gets_no_gradient_from_us():
 def test_a_module_list_a_kept_result_and_an_idle_copy_are_not_unregistered():
     model = through(nn.ModuleList)
     model.latest, model.average = model(X), [through(nn.ModuleList)]
-    assert notes(model) == "" and initialize(model, x=X).notes == ()
+    assert notes(model) == "" and initialize(model, "anchored", x=X).notes == ()
 
 
 def between(step, *ending):
@@ -248,7 +248,7 @@ def test_a_marker_for_missing_values_is_named_and_standardising_is_not_advised(v
     assert [fault.kind for fault in found.faults] == ["far value"]
     named = f"{value} in column 1 of x (5% of the rows)"
     assert named in found.advice and "standardise them" not in found.advice
-    (note,) = initialize(model, x=marked(value)).notes
+    note = initialize(model, x=marked(value)).notes[0]
     assert named in note
 
 
@@ -286,7 +286,7 @@ def test_a_dict_batch_gives_the_entry_that_forward_takes_and_its_target(key):
     model = Module(lambda m, x: m.net(x), net=stack(4, 8, 1, nn.Tanh))
     expected = flat(init(model, "fitted", X, Y, refine=False))
     assert flat(init(model, "fitted", loader, refine=False)).equal(expected)
-    assert diagnose(model, loader) == diagnose(model, X)
+    assert diagnose(model, loader) == diagnose(model, X, Y)
 
 
 def test_a_model_that_takes_the_whole_dict_still_gets_it():

@@ -101,12 +101,11 @@ def test_where_it_finds_nothing_it_keeps_the_default_for_standardised_inputs(x, 
     torch.testing.assert_close(model[:-1](5 + 100 * x), default[:-1](standardised))
 
 
-def test_the_units_of_inputs_and_targets_do_not_matter():
+def test_the_outputs_follow_the_targets_units_and_ignore_the_inputs():
     raw = X * torch.tensor([1e-3, 1, 1e4, 7]) + 100
     plain = init(network(), "aligned", X, Y)
-    torch.testing.assert_close(
-        init(network(), "aligned", raw, 1e6 + 1e3 * Y)(raw), plain(X), atol=1e-3, rtol=0
-    )
+    outputs = init(network(), "aligned", raw, 1e6 + 1e3 * Y)(raw)
+    torch.testing.assert_close((outputs - 1e6) / 1e3, plain(X), atol=1e-3, rtol=0)
 
 
 NAMES = np.array(["inner", "middle", "outer"])[CLASSES]
@@ -168,8 +167,8 @@ def behind_features():
 @pytest.mark.parametrize("make", [behind_a_frozen_layer, in_a_residual_block, behind_features])
 def test_it_works_on_what_the_first_layer_with_an_activation_sees(make):
     model, name = make()
-    (note,) = initialize(model, "aligned", x=X, y=Y).notes
-    assert note.startswith(f"Layer {name}:") and "were aligned" in note
+    note, _, _ = initialize(model, x=X, y=Y).notes
+    assert note.startswith(f"First layer ({name}):") and "were aligned" in note
     assert not diagnose(model, X).faults
 
 
@@ -193,5 +192,31 @@ def test_a_sine_network_falls_back_on_sitzmanns_rule():
 
 
 def test_compare_gives_it_the_targets():
-    result = compare(network, X, Y, ["aligned"], seeds=2, steps=50, rates=[1e-3], device="cpu")
+    result = compare(network, X, Y, seeds=2, steps=50, rates=[1e-3], device="cpu")
     assert result.rows[1].ratio.high < 1
+
+
+def test_it_is_the_default_and_reports_a_line_for_each_step():
+    found = initialize(network(), x=X, y=Y)
+    assert found.method == "aligned"
+    assert [note.split(" (")[0] for note in found.notes] == [
+        "First layer",
+        "Later layers",
+        "Output layer",
+    ]
+    assert "mean squared error" in found.notes[2]
+
+
+def test_without_targets_or_a_steepness_it_is_the_default_for_standardised_inputs():
+    model = init(network(), "aligned", 5 + 100 * X)
+    standardised = (X - X.mean(0)) / X.std(0, correction=0)
+    expected = init(network(), "pytorch")[:-1](standardised)
+    torch.testing.assert_close(model[:-1](5 + 100 * X), expected)
+
+
+@pytest.mark.parametrize("activation", [nn.Tanh, nn.Sigmoid, nn.ReLU])
+@pytest.mark.parametrize("frequency", [3, 30])
+def test_diagnose_passes_the_steep_units_that_a_wave_gets(activation, frequency):
+    x = X[:, :1]
+    y = (frequency * x).sin()
+    assert diagnose(init(stack(1, 64, 64, 1, activation), "aligned", x, y), x, y).faults == ()

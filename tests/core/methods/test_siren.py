@@ -67,7 +67,7 @@ def test_diagnose_faults_the_starts_that_learn_nothing_of_held_out_rows(method, 
     assert unexplained > 0.8 if fails else unexplained < 0.2
     assert bool(found.faults) == fails
     if method != "siren":
-        assert found.cure == "siren"
+        assert found.cure == "aligned"
 
 
 def test_slow_sines_get_a_note():

@@ -40,7 +40,7 @@ def pretrained():
 def test_only_the_chosen_layers_are_set_for_the_rows_that_reach_them(choose):
     model = pretrained()
     before = flat(model.encoder)
-    report = initialize(model, x=X, layers=choose(model))
+    report = initialize(model, "anchored", x=X, layers=choose(model))
     assert [layer.name for layer in report.layers] == ["head.0", "head.2"]
     assert report.skipped == dict.fromkeys(["encoder.0", "encoder.2"], "not in layers=")
     assert flat(model.encoder).equal(before)
@@ -110,11 +110,11 @@ def test_a_model_may_keep_what_cannot_be_copied(keep):
 
 def test_a_compiled_model_or_part_is_set():
     model = stack(4, 8, 1, nn.Tanh)
-    report = initialize(torch.compile(model, backend="eager"), x=X)
+    report = initialize(torch.compile(model, backend="eager"), "anchored", x=X)
     assert [layer.name for layer in report.layers] == ["0", "2"]
     assert rms(model[0](X)) == pytest.approx(TANH)
     outer = nn.Sequential(torch.compile(init(model, "he"), backend="eager"))
-    assert [layer.name for layer in initialize(outer, x=X).layers] == ["0.0", "0.2"]
+    assert [layer.name for layer in initialize(outer, "anchored", x=X).layers] == ["0.0", "0.2"]
     assert rms(model[0](X)) == pytest.approx(TANH)
 
 
@@ -209,8 +209,9 @@ def test_nothing_is_cast_to_float64_before_it_is_moved():
     with NoFloat64([X, *model.parameters()]):
         with pytest.raises(TypeError, match="MPS"):
             X.to("cpu", torch.float64)
-        initialize(model, x=X)
-        assert diagnose(model, X).faults == ()
+        initialize(model, x=X, y=X.cpu().sum(1))
+        assert diagnose(model, X, X.cpu().sum(1)).faults == ()
+        initialize(model, "anchored", x=X)
     assert rms(model[0](X)) == pytest.approx(TANH)
 
 
@@ -299,3 +300,24 @@ def test_another_thread_that_draws_meanwhile_gets_no_repeats(call):
         call(model, x=X)
         draw()
     assert len(set(drawn)) == len(drawn) > 4
+
+
+def test_a_lone_layer_is_set_for_the_activation_that_is_named():
+    layer = init(nn.Linear(3, 64), "hyperplane", activation="sigmoid")
+    assert layer.weight.norm(dim=1).tolist() == pytest.approx([1.45 * 6**0.5] * 64)
+
+
+DEEP = """
+import sys, torch
+from benchmarks.scaling import layers
+from benchmarks.measuring import seconds_and_peak_mib
+from mlpinit_core import initialize
+model, x = layers(500)
+print(seconds_and_peak_mib(lambda: initialize(model, sys.argv[1], x=x, y=x[:, 0].sin()))[1])
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["anchored", "aligned"])
+def test_five_hundred_layers_need_under_a_gibibyte(method):
+    assert float(python("-c", DEEP, method).stdout) < 1024

@@ -1,0 +1,100 @@
+"""Step 1: the first layer faces the target, as far as the probe is trusted."""
+
+import math
+
+import torch
+from torch import Generator, Tensor
+from torch.nn.functional import normalize, one_hot
+
+from ... import alignment, rules
+from ..._data.columns import Standardiser, distinct_rows, standardised
+from ..._names import listed
+from ..layer import Draw, Layer
+from ..paper import standardiser
+
+_ROWS = 600
+_MAX_OUTPUTS = 10  # principal components of the targets
+_MAX_UNITS = 256  # selection finds no more in so few rows
+_NEAR_COPY = 1e-5  # selection's penalty, for features of length 1
+_NAMED_SHARE = 0.95  # of the squared gradient
+_KEPT = "so it kept the usual start."
+
+
+def as_if_standardised(layer: Layer, draw: Draw, columns: Standardiser) -> Draw:
+    """Return units that do to the raw rows what the drawn ones would do to standardised rows."""
+    spread = math.sqrt(3) if layer.has_sines else 1  # Sitzmann's inputs run from −1 to 1
+    return Draw(*columns.absorbed(draw.weight / spread, draw.bias))
+
+
+def face_target(
+    layer: Layer, usual: Draw, steepness: float | None, generator: Generator
+) -> tuple[Draw, float, str]:
+    """Return the layer's values, the trust that later layers inherit, and what was done."""
+    columns = standardiser(layer)
+    activation = layer.activation
+    assert activation
+    # A rectifier bends once however steep it is, so it gets half.
+    deviation = activation.deviation if activation.bounded else activation.deviation / 2
+    if layer.targets is None:
+        if not steepness:
+            return usual, 0, f"there is no y and no steepness=, {_KEPT}"
+        drawn = rules.anchored(columns(layer.x), layer.fan_out, generator, deviation, max_boost=1)
+        note = f"with no y, its units face at random, with a steepness of {steepness:g}."
+        return Draw(*columns.absorbed(*drawn)).times(steepness), 0, note
+
+    if not (rows := _paired_rows(layer, generator)):
+        return usual, 0, f"too few of its rows pair with targets that vary, {_KEPT}"
+    x, y = columns(rows[0]), rows[1]
+    y = y @ torch.linalg.svd(y, full_matrices=False).Vh[:_MAX_OUTPUTS].T
+    # Gradients lie in the rows' span, so wide rows need no matrix of inputs by inputs.
+    axes = torch.linalg.qr(x.T).Q if layer.fan_in > len(x) else torch.eye(layer.fan_in).to(x)
+    x = x @ axes
+    found = alignment.probe(x, y)
+    count = min(round(found.trust * layer.fan_out), _MAX_UNITS)
+    if not count:
+        return usual, 0, f"it found little or nothing in the target beyond a straight line, {_KEPT}"
+
+    # Steep rectifiers give large outputs, and dropout's noise grows with them.
+    limit = 1 if layer.has_dropout and not activation.bounded else math.inf
+    steepness = steepness or min(found.steepness, limit)
+    weight, bias, _ = Draw(*alignment.candidates(x, found, axes, generator)).times(
+        steepness * deviation
+    )
+    features = activation.function(x @ weight.T + bias).nan_to_num(0, 0, 0)
+    features = normalize(features - features.mean(0), dim=0)
+    chosen = alignment.forward_selection(features, y, count, _NEAR_COPY)
+    usual.weight[:count], usual.bias[:count] = columns.absorbed(
+        weight[chosen] @ axes.T, bias[chosen]
+    )
+    note = (
+        f"{count} of its {layer.fan_out} units were aligned with the target, at a steepness of "
+        f"{steepness:.2g}, where 1 is usual. {_inputs_that_matter(found, axes)}"
+    )
+    return usual, found.trust, note
+
+
+def _paired_rows(layer: Layer, generator: Generator) -> tuple[Tensor, Tensor] | None:
+    """Some distinct rows in random order, and their standardised targets; None if too few."""
+    if not layer.has_y:
+        return None
+    picked = torch.randperm(len(layer.x), generator=generator)[:_ROWS]
+    x, y = layer.x[picked], layer.y[picked]
+    distinct = distinct_rows([x, y])[0].sort().values  # a held-out copy would be no test
+    x, y = x[distinct], standardised(_as_numbers(y[distinct], layer.outputs))
+    return (x, y) if len(x) >= alignment.MIN_ROWS and y.any() and (x != x[0]).any() else None
+
+
+def _as_numbers(y: Tensor, outputs: int) -> Tensor:
+    """One column of whole numbers, for a model with an output for each, holds class labels."""
+    classes, labels = y.unique(return_inverse=True)
+    if y.shape[1] > 1 or len(classes) > outputs or (classes != classes.round()).any():
+        return y
+    are_positions = classes[0] >= 0 and classes[-1] < outputs
+    return one_hot((y.long() if are_positions else labels)[:, 0], outputs).double()
+
+
+def _inputs_that_matter(found: alignment.Probe, axes: Tensor) -> str:
+    shares, order = alignment.relevance(found, axes).sort(descending=True)
+    count = 1 + int((shares.cumsum(0) < _NAMED_SHARE).sum())
+    named = [f"{order[place]} ({shares[place]:.0%})" for place in range(count)]
+    return f"The inputs that matter most, counting from 0, are {listed(named)}."

@@ -1,0 +1,89 @@
+"""Step 2: the layers between the first and the last pass the signal on."""
+
+import math
+from functools import lru_cache
+
+from torch import Generator
+
+from ..._data.columns import varies
+from ..._model.signals import Visit
+from ..._names import listed
+from ...activations import Activation, normal_mean
+from ...looks_linear import looks_linear, straightness
+from ..layer import Draw, Layer
+
+_GENTLE = 1 / 6  # of an activation's usual deviation: so little that the S of a tanh is straight
+_STRAIGHT = 0.95  # of a function's variance, at that deviation
+_SHALLOW = 3  # hidden layers, through which the usual start passes enough of the signal
+_TRUSTED = 0.5
+_LOST = 1e-8  # Adam's epsilon: a signal that shrinks to this share does not train
+
+
+class LaterLayers:
+    """Draws each later layer in turn, and remembers which gave pairs of opposite units."""
+
+    def __init__(self, visits: dict[str, Visit], generator: Generator) -> None:
+        self.visits, self.generator = visits, generator
+        self.paired: set[Visit] = set()
+        self.outcomes: dict[str, list[str]] = {}  # the layers' names, by what was done to them
+
+    def pass_on(self, layer: Layer, usual: Draw, trust: float) -> Draw:
+        visit = self.visits[layer.name]
+        if reason := _reason_to_leave(layer, visit, trust):
+            self.outcomes.setdefault(f"usual weights, since {reason}", []).append(layer.name)
+            return usual
+        (before,) = visit.signal.layers
+        reads_pairs = before in self.paired and layer.fan_in == before.module.out_features
+        makes_pairs = layer.fan_out > 1 and _straightest(layer.activation)[0]
+        if makes_pairs:
+            self.paired.add(visit)
+        done = "nearly linear, by opposite pairs" if makes_pairs else "nearly linear"
+        self.outcomes.setdefault(done, []).append(layer.name)
+
+        # A target that is known to bend wants more bending, of which each layer takes its share.
+        steepness = _GENTLE * (1 + 2 * trust / math.sqrt(max(layer.depth - 1, 1)))
+        pairs = {"reads_pairs": reads_pairs, "makes_pairs": makes_pairs}
+        deviation = steepness * layer.deviation
+        return Draw(*looks_linear(layer.x, layer.fan_out, self.generator, deviation, **pairs))
+
+    @property
+    def summary(self) -> str:
+        """The report's line for this step."""
+        parts = [f"({listed(names)}): {done}" for done, names in self.outcomes.items()]
+        return f"Later layers {'; '.join(parts)}." if parts else "Later layers: there are none."
+
+
+def _reason_to_leave(layer: Layer, visit: Visit, trust: float) -> str | None:
+    """Say why this layer should keep the usual start, if it should."""
+    if layer.has_sines:
+        return "sines have a rule of their own"
+    if visit.signal.joined or visit.summed or len(visit.signal.layers) > 1:
+        return "paths meet there, as in a residual block"
+    if _straightest(layer.activation)[1] < _STRAIGHT:
+        return "the activation is nowhere near straight"
+    if layer.depth <= _SHALLOW and trust < _TRUSTED:  # on noisy tables it does as well or better
+        return "the network is shallow"
+    if layer.has_dropout and _usual_gain(layer) ** layer.depth > _LOST:
+        return "a linear map would pass on all of dropout's noise"
+    return None if varies(layer.x).any() else "no signal arrives"
+
+
+@lru_cache(maxsize=64)
+def _straightest(activation: Activation | None) -> tuple[bool, float]:
+    """Return whether opposite pairs make it straighter, and how straight it then is."""
+    if activation is None:
+        return False, 1
+    function, deviation = activation.function, _GENTLE * activation.deviation
+    alone = straightness(function, deviation)
+    in_pairs = straightness(lambda t: function(t) - function(-t), deviation)
+    # Pairs halve the width, and gain an S nothing but rounding.
+    return (False, alone) if alone > in_pairs - 1e-9 else (True, in_pairs)
+
+
+def _usual_gain(layer: Layer) -> float:
+    """Return the share of a small signal that a layer with PyTorch's weights passes on."""
+    activation = layer.activation
+    if activation is None or layer.before_norm or layer.after_norm:
+        return 1
+    deviation = _GENTLE * activation.deviation
+    return math.sqrt(normal_mean(lambda t: activation.slope(t).square(), deviation) / 3)
