@@ -21,28 +21,35 @@ _PRECISION = 1e-7  # of a bias: about that of float32
 _PROBES = 16
 
 
-def best_biases(slopes: Slopes, start: Tensor, rows: int, tolerance: float) -> Tensor | None:
-    """Find where each slope changes sign. Return None if the biases have no effect on the loss.
+def best_biases(
+    slopes: Slopes, start: Tensor, rows: int, tolerance: float, *, is_squashed: bool = False
+) -> Tensor | None:
+    """Find where each slope changes sign. Return None if none does, so that no constant is best.
 
     Each bias walks downhill, and halves its stride when it has gone too far (Riedmiller and Braun's
     Rprop). Only signs are used, so the targets' size does not matter, nor a kink in the loss.
+
+    A label that never occurs would send its bias to −∞, and gets the log-odds of half a row. If the
+    outputs are squashed, as by a sigmoid or a softmax, no bias goes further than that.
     """
-    bias, first = start, slopes(start)
+    half_a_row = math.log(2 * rows)
+    limit = half_a_row if is_squashed else math.inf
+    bias = start = start.clamp(-limit, limit)
+    first = slopes(bias)
     for other in _OTHER_STARTS:
         if not _is_live(first).all():
             bias = bias.where(_is_live(first), other)
             first = slopes(bias)
-    if not _is_live(first).any():
-        return None
 
     best = bias = bias.where(_is_live(first), start)
     downhill = -first.sign().nan_to_num(0)
-    stride = downhill
+    stride = downhill * (bias.abs() / 100).clamp(min=1)
+    growth = torch.full_like(bias, 2)
     has_turned = torch.zeros_like(bias, dtype=torch.bool)
     for _ in range(_MAX_ROUNDS):
         if (stride.abs() <= tolerance + _PRECISION * bias.abs()).all():
             break
-        bias = bias + stride
+        bias = (bias + stride).clamp(-limit, limit)
         slope = slopes(bias)
         is_live = _is_live(slope)
         has_turned |= slope * first < 0
@@ -50,10 +57,12 @@ def best_biases(slopes: Slopes, start: Tensor, rows: int, tolerance: float) -> T
         downhill = downhill.where(~is_live, -slope.sign())
         # Where the output is flat, as a ReLU's is below 0, the way leads back.
         goes_on = downhill.where(is_live, -downhill) * stride > 0
-        stride = stride * torch.where(goes_on, torch.where(has_turned, 1.2, 2), -0.5)
+        growth = growth.where(goes_on, 1.2)  # once it has gone too far, the best is near
+        stride = stride * torch.where(goes_on, growth.where(bias.abs() < limit, 0.5), -0.5)
 
-    # A label that never occurs would send its bias to −∞. Give it the odds of half a row.
-    limited = best.clamp(-math.log(2 * rows), math.log(2 * rows))
+    if not (has_turned & (best.abs() < limit)).any():
+        return None
+    limited = best.clamp(-half_a_row, half_a_row)
     is_endless = ~has_turned & (slopes(limited).abs() < slopes(0 * start).abs() / 2)
     return limited.where(is_endless, best)
 

@@ -18,8 +18,11 @@ from .skipping import indirection
 from .tracing import Trace
 from .twin import InFloat64, Twin
 
+NO_CONSTANT = "no bias gives a best constant (can the outputs reach y, and does a shift matter?)"
+
 _FEW_ROWS = 1000
 _TOLERANCE = 1e-6  # of a bias, as a share of the smallest target's deviation
+_CLEARLY = 0.5  # of a loss
 _ROUNDING = 1e-13
 
 
@@ -55,6 +58,12 @@ class Constant:
     sums: dict[str, Tensor]  # the constant with the least loss
     sizes: dict[str, Tensor]  # how far it must move to span its targets; 1 for a logit
     is_regression: bool  # whether y is a straight function of those sums
+    objective: Objective  # on all the rows
+    loss: float
+
+    def clearly_beats(self, output: Any) -> bool:
+        """Whether a model's output for all the rows has a clearly greater loss."""
+        return not self.objective(output).item() <= self.loss + _CLEARLY * abs(self.loss)
 
 
 def read_objective(loss: str | Score | None, found: Trace, sample: Sample) -> Objective | None:
@@ -90,13 +99,13 @@ def output_layers(visits: Iterable[Visit]) -> list[Visit]:
 def solve_constant(
     twin: Twin, visits: list[Visit], objective: Objective, generator: Generator
 ) -> Constant | None:
-    """Set these layers of the twin to their best constant. Return None if they have no effect."""
+    """Set these layers of the twin to their best constant. Return None if there is none."""
     few = objective.on_few_rows(twin, generator)
     few.check(twin.run(few.x))
     heads = _Biases(twin, [visit.name for visit in visits])
     # Unless a path skips these layers, every row now gets one output, and two rows will do.
     is_constant = heads.give_one_output(few.x)
-    objective = objective if is_constant else few
+    whole, objective = objective, objective if is_constant else few
 
     def output_at(bias: Tensor) -> Any:
         if not is_constant:
@@ -111,7 +120,9 @@ def solve_constant(
             return torch.full_like(bias, torch.nan)
 
     smallest = min(float(_deviations(as_matrix(objective.y.double())).min()), 1)
-    sums = best_biases(slopes, heads.start, len(objective.x), _TOLERANCE * smallest)
+    is_squashed = any(map(_is_squashed, visits))
+    rows, tolerance = len(objective.x), _TOLERANCE * smallest
+    sums = best_biases(slopes, heads.start, rows, tolerance, is_squashed=is_squashed)
     if sums is None:
         return None
 
@@ -123,8 +134,18 @@ def solve_constant(
         sizes = torch.ones_like(sums)
     elif is_bent:  # a slope says nothing of what lies beyond the bend
         sizes = sizes.minimum(sums.abs().clamp(min=1))
-    heads.put(sums)
-    return Constant(heads.by_name(sums), heads.by_name(sizes), is_regression)
+    # A loss that ignores any shift, as a ranking loss does, has only rounding for its slopes.
+    moved = objective(output_at(sums + sizes * torch.linspace(1, 2, len(sums))))
+    loss = objective(output_at(sums.clone()))  # last, so that the twin is left at a copy of them
+    if torch.isclose(moved, loss, rtol=_ROUNDING, atol=0):
+        return None
+    return Constant(heads.by_name(sums), heads.by_name(sizes), is_regression, whole, loss.item())
+
+
+def _is_squashed(visit: Visit) -> bool:
+    """Whether a softmax follows, or a bounded function that turns at about the sigmoid's scale."""
+    ending = visit.activation
+    return visit.meets_softmax or bool(ending and ending.is_s_shaped and ending.deviation < 2)
 
 
 class _Biases:
@@ -142,12 +163,9 @@ class _Biases:
         widths = [layer.out_features for layer in self.layers.values()]
         return dict(zip(self.layers, values.split(widths), strict=True))
 
-    def put(self, bias: Tensor) -> None:
+    def run(self, bias: Tensor, x: Inputs) -> Any:
         for name, part in self.by_name(bias).items():
             self.layers[name].bias = part  # type: ignore[assignment]
-
-    def run(self, bias: Tensor, x: Inputs) -> Any:
-        self.put(bias)
         return self.twin.run(x)
 
     def give_one_output(self, x: Inputs) -> bool:

@@ -84,7 +84,7 @@ def make_plan(wiring: Wiring, method: Method, chosen: set[str], overrides: Overr
             after_norm=visit.signal.normalised,
             before_norm=visit.normalised,
             depth=depth,
-            has_dropout=wiring.trace.has_dropout,
+            dropout=wiring.trace.dropout,
             outputs=[*visits.values()][-1].module.out_features,
             targets=wiring.sample.y if wiring.sample else None,
         )

@@ -33,7 +33,7 @@ class Trace:
     # Likewise, past any sum or normalisation that comes before the activation.
     preactivations: dict[str, Tensor] = field(default_factory=dict)
     borrowed: dict[str, str] = field(default_factory=dict)  # layers whose weight a function used
-    has_dropout: bool = False
+    dropout: float = 0  # the largest share that is dropped anywhere
 
     @property
     def tensors(self) -> list[Tensor]:
@@ -112,7 +112,7 @@ class Tracer(Follower):
 
     def finish(self, output: Any) -> None:
         self.trace.output = output
-        self.trace.has_dropout = self.has_met_dropout
+        self.trace.dropout = self.dropout
         self.trace.results = [self.histories.get(t, Signal()) for t in self.trace.tensors]
         for result in self.trace.results:
             result.leave()

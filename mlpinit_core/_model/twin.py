@@ -84,14 +84,14 @@ class InFloat64(TorchFunctionMode):
     """Keeps a forward pass in float64 on the CPU, whatever the model casts or moves on the way."""
 
     drops_out = False
-    has_met_dropout = False
+    dropout = 0.0  # the largest share that any call would have dropped
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = function_name(func)
         kwargs = dict(kwargs or {})
         if "dropout" in name and not self.drops_out:
             share = args[1] if len(args) > 1 else kwargs.get("p")
-            self.has_met_dropout |= share != 0
+            self.dropout = max(self.dropout, share if isinstance(share, float) else 0)
             return tensors_in((args, kwargs))[0]
         if name == "grad" and "create_graph" in kwargs:
             kwargs |= {"create_graph": True, "retain_graph": True}  # as in training

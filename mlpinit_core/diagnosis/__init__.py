@@ -10,7 +10,7 @@ from .._data.sample import Sample
 from .._losses import Score, checked_loss
 from .._model.budget import affordable_rows
 from .._model.layers import checked_model
-from .._model.outputs import Constant, output_layers, read_objective, solve_constant
+from .._model.outputs import NO_CONSTANT, Constant, output_layers, read_objective, solve_constant
 from .._model.planning import require_visits
 from .._model.reading import read_with_any_targets
 from .._model.tracing import trace
@@ -138,7 +138,7 @@ def _wanted_outputs(
         return None, ["y does not pair with the outputs, so they were not judged against it."]
     visits = output_layers(found.visits.values())
     if not (wanted := visits and solve_constant(twin, visits, objective, generator)):
-        return None, ["No layer's bias sets where the outputs lie, so y was not used."]
+        return None, [f"y was not used, since {NO_CONSTANT}."]
     return wanted, [f"The outputs were judged by {objective.title}."]
 
 

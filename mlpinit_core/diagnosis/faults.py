@@ -310,7 +310,8 @@ def _off_target(found: Measurements) -> Iterator[Fault]:
         return
     for name, sums in found.wanted.sums.items():
         layer, sizes = found.layers[name], found.wanted.sizes[name]
-        if (offset := rms((layer.means - sums) / sizes)) > _MAX_OUTPUT:
+        offset = rms((layer.means - sums) / sizes)
+        if offset > _MAX_OUTPUT and found.is_behind_constant:  # a mixture has many best constants
             yield _fault(
                 "off target",
                 layer,

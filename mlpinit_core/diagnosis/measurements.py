@@ -94,6 +94,7 @@ class Measurements:
     notes: tuple[str, ...]
     zero_initialized: tuple[str, ...]  # parameters that the first step of training will move
     wanted: Constant | None  # what the targets ask of the output layers
+    is_behind_constant: bool  # whether the best constant has a clearly smaller loss
 
 
 def measure(
@@ -135,6 +136,7 @@ def measure(
         notes=_notes(model, found),
         zero_initialized=_zero_initialized(model, found),
         wanted=wanted,
+        is_behind_constant=bool(wanted and wanted.clearly_beats(found.output)),
     )
 
 

@@ -63,7 +63,7 @@ class Layer:
     after_norm: bool
     before_norm: bool
     depth: int  # the model's number of layers with an activation
-    has_dropout: bool  # anywhere in the model
+    dropout: float  # the largest share that is dropped anywhere in the model
     outputs: int  # the model's number of outputs
     targets: Tensor | None = None
     rows: Tensor | None = None

@@ -59,7 +59,7 @@ def compare(
         steps: Adam's steps.
         rates: The learning rates to try; 0 is no training.
         standardise: Standardise on the training part: the inputs, unless they are indices; and,
-            under "mse", the targets, unless the model ends in an activation.
+            under "mse", the targets, unless the model ends in an activation or a scaling.
         device: Where to compute; by default a GPU if one works.
         loss: "mse", "cross_entropy", "binary_cross_entropy", or a function of output and target.
             By default it is "mse". The initializers are told it too.

@@ -8,7 +8,7 @@ import torch
 from torch import Generator, Tensor, nn
 
 from mlpinit_core._data.arrays import numbered
-from mlpinit_core._data.columns import Standardiser, distinct_rows, looks_like_labels
+from mlpinit_core._data.columns import Standardiser, distinct_rows, looks_like_labels, standardised
 from mlpinit_core._data.inputs import Inputs, Signature
 from mlpinit_core._data.sample import Sample, read_sample
 from mlpinit_core._losses import SQUARED_ERROR, Loss, Score, read_loss
@@ -87,9 +87,9 @@ def read_task(
         score,
         groups,
         _dtype(model),
-        # Standardising would scramble indices, and move targets out of an activation's range.
+        # Standardising would scramble indices, and move targets out of the model's own range.
         scales_x=standardise and not (sample.x.is_one_array and Signature(model).takes_indices),
-        scales_y=standardise and is_regression and not _ends_in_activation(found),
+        scales_y=standardise and is_regression and not _sets_own_range(found),
         notes=(*sample.notes, *sample.on_markers, *duplicates, *([remark] if labels else [])),
     )
 
@@ -130,9 +130,24 @@ def _dtype(model: nn.Module) -> torch.dtype:
 
 def _traced(model: nn.Module, sample: Sample) -> Trace:
     rows = min(MIN_ROWS, max(2, affordable_rows(model, sample.x[:2])))
-    found = trace(Twin(model), sample.x[:rows])
+    found = trace(Twin(model), sample.x[:rows], record=True)
     require_visits(found)
     return found
+
+
+def _sets_own_range(found: Trace) -> bool:
+    return _ends_in_activation(found) or _ends_in_scaling(found)
+
+
+def _ends_in_scaling(found: Trace) -> bool:
+    """Whether the output is its last layer's, scaled or shifted, as by a closing * std + mean."""
+    sums, output = [*found.outputs.values()][-1].detach(), found.output.detach()
+    if sums.numel() != output.numel() or sums.flatten().equal(output.flatten()):
+        return False
+    alike = torch.cosine_similarity(
+        standardised(sums), standardised(output.reshape_as(sums)), dim=0
+    )
+    return bool((alike.abs() > 1 - 1e-9).all())
 
 
 def _ends_in_activation(found: Trace) -> bool:

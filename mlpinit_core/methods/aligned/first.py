@@ -55,7 +55,7 @@ def face_target(
         return usual, 0, f"it found little or nothing in the target beyond a straight line, {_KEPT}"
 
     # Steep rectifiers give large outputs, and dropout's noise grows with them.
-    limit = 1 if layer.has_dropout and not activation.bounded else math.inf
+    limit = 1 if layer.dropout and not activation.bounded else math.inf
     steepness = steepness or min(found.steepness, limit)
     weight, bias, _ = Draw(*alignment.candidates(x, found, axes, generator)).times(
         steepness * deviation
@@ -97,4 +97,4 @@ def _inputs_that_matter(found: alignment.Probe, axes: Tensor) -> str:
     shares, order = alignment.relevance(found, axes).sort(descending=True)
     count = 1 + int((shares.cumsum(0) < _NAMED_SHARE).sum())
     named = [f"{order[place]} ({shares[place]:.0%})" for place in range(count)]
-    return f"The inputs that matter most, counting from 0, are {listed(named)}."
+    return f"The layer's inputs that matter most, counting from 0, are {listed(named)}."

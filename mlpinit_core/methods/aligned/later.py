@@ -16,7 +16,7 @@ _GENTLE = 1 / 6  # of an activation's usual deviation: so little that the S of a
 _STRAIGHT = 0.95  # of a function's variance, at that deviation
 _SHALLOW = 3  # hidden layers, through which the usual start passes enough of the signal
 _TRUSTED = 0.5
-_LOST = 1e-8  # Adam's epsilon: a signal that shrinks to this share does not train
+_LOST = 1e-6  # a signal that shrinks to this share hardly trains
 
 
 class LaterLayers:
@@ -25,6 +25,7 @@ class LaterLayers:
     def __init__(self, visits: dict[str, Visit], generator: Generator) -> None:
         self.visits, self.generator = visits, generator
         self.paired: set[Visit] = set()
+        self.fading: dict[Visit, float] = {}
         self.outcomes: dict[str, list[str]] = {}  # the layers' names, by what was done to them
 
     def pass_on(self, layer: Layer, usual: Draw, trust: float) -> Draw:
@@ -43,7 +44,9 @@ class LaterLayers:
         # A target that is known to bend wants more bending, of which each layer takes its share.
         steepness = _GENTLE * (1 + 2 * trust / math.sqrt(max(layer.depth - 1, 1)))
         pairs = {"reads_pairs": reads_pairs, "makes_pairs": makes_pairs}
-        deviation = steepness * layer.deviation
+        # Dropout adds variance at each layer, so the signal gives way, and their sum stays level.
+        self.fading[visit] = self.fading.get(before, 1) * math.sqrt(1 - layer.dropout)
+        deviation = self.fading[visit] * steepness * layer.deviation
         return Draw(*looks_linear(layer.x, layer.fan_out, self.generator, deviation, **pairs))
 
     @property
@@ -58,12 +61,12 @@ def _reason_to_leave(layer: Layer, visit: Visit, trust: float) -> str | None:
     if layer.has_sines:
         return "sines have a rule of their own"
     if visit.signal.joined or visit.summed or len(visit.signal.layers) > 1:
-        return "paths meet there, as in a residual block"
+        return "several paths meet there"
     if _straightest(layer.activation)[1] < _STRAIGHT:
         return "the activation is nowhere near straight"
     if layer.depth <= _SHALLOW and trust < _TRUSTED:  # on noisy tables it does as well or better
         return "the network is shallow"
-    if layer.has_dropout and _usual_gain(layer) ** layer.depth > _LOST:
+    if layer.dropout and _usual_gain(layer) ** layer.depth > _LOST:
         return "a linear map would pass on all of dropout's noise"
     return None if varies(layer.x).any() else "no signal arrives"
 

@@ -4,13 +4,22 @@ import torch
 from torch import Generator, Tensor
 
 from ..._data.columns import standardised
-from ..._model.outputs import Constant, Objective, output_layers, read_objective, solve_constant
+from ..._model.outputs import (
+    NO_CONSTANT,
+    Constant,
+    Objective,
+    output_layers,
+    read_objective,
+    solve_constant,
+)
 from ..._model.planning import Plan
 from ..._model.tracing import trace
+from ..._model.writing import load
 from ...best_constant import ridge_weights
 from ..layer import Draw, Layer
 
 _SMALL_TARGETS = 0.03  # under this size, Adam's usual steps are large beside the weights
+_MAX_SHRINKS = 15
 _LARGEST_DRAWN = 1  # no usual start draws a larger bias
 
 
@@ -35,7 +44,7 @@ class OutputLayers:
         visit = self.visits[layer.name]
         self.means[layer.name] = layer.x.mean(0)
         # Regressed weights would magnify dropout's noise, and sines keep Sitzmann's.
-        self.trusts[layer.name] = 0 if layer.has_dropout or layer.has_sines else trust
+        self.trusts[layer.name] = 0 if layer.dropout or layer.has_sines else trust
         if visit.curve and not layer.is_first:  # so that no output starts dead
             draw = Draw(draw.weight, -draw.weight @ layer.x.mean(0))
         if not layer.has_bias or layer.is_first or layer.name in self.solved:
@@ -61,11 +70,26 @@ class OutputLayers:
         if constant.is_regression and any(self.trusts[name] for name in weights):
             for name, fitted in self._regressions(self.objective).items():
                 weights[name] = weights[name].lerp(fitted, self.trusts[name])
-        draws = {}
-        for name, weight in weights.items():
-            weight = constant.sizes[name][:, None] * weight
-            draws[name] = Draw(weight, constant.sums[name] - weight @ self.means[name])
-        return draws, _told(self.objective, constant)
+        weights = {name: constant.sizes[name][:, None] * each for name, each in weights.items()}
+        if not constant.is_regression:
+            weights = self._shrunk(weights, constant)
+        return self._centred(weights, constant), _told(self.objective, constant)
+
+    def _centred(self, weights: dict[str, Tensor], constant: Constant) -> dict[str, Draw]:
+        return {
+            name: Draw(weight, constant.sums[name] - weight @ self.means[name])
+            for name, weight in weights.items()
+        }
+
+    def _shrunk(self, weights: dict[str, Tensor], constant: Constant) -> dict[str, Tensor]:
+        """Where the targets' size says little, shrink the weights until they do little harm."""
+        for _ in range(_MAX_SHRINKS):
+            for name, draw in self._centred(weights, constant).items():
+                load(self.twin.layers[name], draw)
+            if not constant.clearly_beats(self.twin.run(constant.objective.x)):
+                break
+            weights = {name: weight / 3 for name, weight in weights.items()}
+        return weights
 
     @torch.enable_grad()
     def _regressions(self, objective: Objective) -> dict[str, Tensor]:
@@ -88,18 +112,18 @@ class OutputLayers:
         elif not self.objective:
             cause = "y does not pair with the outputs and there is no loss="
         else:
-            cause = "no bias of its own sets where the outputs lie"
+            cause = NO_CONSTANT
         kept = " Its large biases were taken to be meant, and stay." if self.keeps_bias else ""
         return f"{cause}, so it has the usual weights.{kept}"
 
 
 def _told(objective: Objective, constant: Constant) -> str:
-    sizes = torch.cat([*constant.sizes.values()])
-    size = float(sizes.median())
     text = f"it starts at the best constant for {objective.title}"
-    if (sizes == 1).all():
+    if not constant.is_regression:
         return f"{text}."
-    text += f", with weights for targets of size {size:.2g}."
-    if size < _SMALL_TARGETS:
+    least, most = map(float, torch.cat([*constant.sizes.values()]).aminmax())
+    factors = " to ".join(dict.fromkeys([f"{least:.2g}", f"{most:.2g}"]))
+    text += f", and its weights are scaled by {factors} for the targets' size."
+    if least < _SMALL_TARGETS:
         text += " Targets this small train better if you standardise them, and pass those as y."
     return text

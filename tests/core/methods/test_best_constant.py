@@ -269,3 +269,49 @@ def test_compare_hands_on_its_loss_with_run_or_without():
 def test_compare_hands_on_the_scaled_targets():
     _, aligned = compare(network, X, 1000 + Y, seeds=2, steps=1, rates=[1e-9], device="cpu").rows
     assert aligned.error.value < 3
+
+
+@pytest.mark.parametrize("mean", [0.003, 0.02, 0.1, 0.7, 40])
+def test_a_relu_head_finds_targets_of_any_size(mean):
+    outputs = started(network(1, nn.ReLU()), mean * (1 + Y / 5))
+    assert outputs.mean().item() == pytest.approx(mean, rel=0.05)
+
+
+def ranking_loss(output, y):
+    risks = output.view(-1)[y.view(-1).argsort(descending=True)]
+    return (risks.logcumsumexp(0) - risks).mean()
+
+
+@pytest.mark.parametrize(
+    ("outputs", "ending", "y", "loss"),
+    [
+        (1, [nn.Sigmoid()], 500 + Y, None),
+        (1, [nn.ReLU()], Y - 30, None),
+        (1, [], Y, ranking_loss),
+        (2, [nn.Softmax(1)], LABELS.clamp(max=1) * (LABELS == 2), nn.CrossEntropyLoss()),
+    ],
+    ids=["beyond a sigmoid", "below a relu", "a ranking loss", "two softmaxes"],
+)
+def test_where_no_constant_is_best_the_usual_start_stays(outputs, ending, y, loss):
+    model = network(outputs, *ending)
+    assert "no bias gives a best constant" in last_line(model, y=y, loss=loss)
+    assert model[2].bias.abs().max() < 1
+
+
+@pytest.mark.parametrize("size", [1e-3, 0.02, 50])
+def test_a_head_for_a_mean_and_a_variance_starts_near_the_constants_loss(size):
+    def loss(output, y):
+        return -torch.distributions.Normal(output[:, :1], output[:, 1:].exp()).log_prob(y).mean()
+
+    y = size * Y
+    best = math.log(y.std(correction=0) * math.sqrt(2 * math.pi * math.e))
+    assert loss(started(network(2), y, loss=loss), y) < best + abs(best) / 2
+
+
+def test_compare_leaves_the_targets_to_a_model_that_scales_its_outputs():
+    def scaled():
+        return network(2, Apply(lambda t: t * torch.tensor([100, 10]) + torch.tensor([500, 0])))
+
+    y = torch.cat([500 + 100 * Y, 10 * Y], 1)
+    result = compare(scaled, X, y, seeds=2, steps=1, rates=[1e-9], device="cpu")
+    assert 0.3 < result.rows[1].ratio.value < 3

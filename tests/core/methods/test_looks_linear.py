@@ -63,7 +63,7 @@ def blocks():
     [
         (lambda: stack(4, 16, 16, 16, 1, nn.ReLU), "the network is shallow"),
         (lambda: with_dropout(6, 0.1), "dropout's noise"),
-        (blocks, "residual block"),
+        (blocks, "paths meet"),
         (lambda: stack(4, *[16] * 6, 1, lambda: Apply(torch.abs)), "nowhere near straight"),
         (lambda: stack(4, *[16] * 6, 1, lambda: Apply(torch.sin)), "sines"),
     ],
@@ -92,3 +92,9 @@ def test_a_stem_keeps_its_bias_so_that_a_layer_norm_sees_the_rows_length():
     model = init(blocks(), "aligned", X - X.mean(0), Y)
     near, far = (nn.functional.layer_norm(model[0](size * X), [8]) for size in (1, 2))
     assert rms(near - far) > 0.1
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5])
+def test_dropout_does_not_blow_up_a_deep_linear_start(share):
+    model = init(with_dropout(25, share), "aligned", X, Y)
+    assert rms(model.train()(X)[:, 0] - Y) < 1.5 * Y.std()
