@@ -1,4 +1,4 @@
-"""Print every table as it is measured, and save them all in build/benchmark.md."""
+"""Measure each table, print it, and write it in its place in docs/measurements.md."""
 
 import argparse
 import platform
@@ -8,7 +8,7 @@ from itertools import chain
 import joblib
 import torch
 
-from companion.paths import BUILD
+from companion.paths import MEASUREMENTS
 from companion.settings import DEVICES, read_device
 
 from . import (
@@ -18,11 +18,14 @@ from . import (
     fitted,
     initializing,
     launches,
+    plain_call,
+    regressors,
     scaling,
     searching,
     training,
     trust,
 )
+from .markdown import write_table
 
 
 def main() -> None:
@@ -39,18 +42,21 @@ def main() -> None:
         parser.error(f"Unknown table {min(unknown)!r}. The choices are: {', '.join(known)}.")
 
     versions = f"Python {platform.python_version()} and PyTorch {torch.__version__}"
-    heading = f"Measured on {hardware(device)}, with {versions}."
-    lines = []
-    for line in chain([heading], *(known[name] for name in asked.tables or known)):
-        print(line, flush=True)
-        lines.append(line)
-    BUILD.mkdir(exist_ok=True)
-    (BUILD / "benchmark.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    for name in asked.tables or known:
+        lines = []
+        for line in chain(known[name], [f"\nMeasured on {hardware(device)}, with {versions}."]):
+            print(line, flush=True)
+            lines.append(line)
+        write_table(MEASUREMENTS, name, lines)
 
 
 def tables(device: str) -> dict[str, Iterator[str]]:
     """Each is measured as it is read."""
     return {
+        "targets": plain_call.targets_table(),
+        "cells": plain_call.cells_table(),
+        "experts": plain_call.experts_table(),
+        "rivals": plain_call.rivals_table(),
         "speed": training.speed_table(device),
         "growth": training.growth_table(device),
         "search": searching.search_table(device),
@@ -63,12 +69,14 @@ def tables(device: str) -> dict[str, Iterator[str]]:
         "longer": aligned.longer_table(),
         "images": aligned.image_table(),
         "process": fitted.process_table(),
+        "regressors": regressors.regressors_table(),
+        "wave": regressors.wave_table(),
         "noise": fitted.noise_table(),
         "bars": trust.bars_table(),
         "failed": trust.failed_runs_table(),
         "outputs": trust.outputs_table(),
         "time": fitted.time_table(),
-        "seconds": fitted.regressor_table(),
+        "seconds": regressors.seconds_table(),
         "further": fitted.further_training_table(),
         "size": fitted.size_table(),
         "ablation": ablation.ablation_table(),

@@ -28,7 +28,7 @@ class Verdict(NamedTuple):
 def verdicts(model: Model) -> list[Verdict]:
     gains = {case: gain(model, case) for case in model.cases}
     best = max(gains[start] for start in STARTS)
-    found = {case: diagnose(model.build(case), model.rows(case)[0].x) for case in gains}
+    found = {case: diagnose(model.build(case), *model.rows(case)[0]) for case in gains}
     return [Verdict(case, gains[case] / best, bool(found[case].faults)) for case in gains]
 
 

@@ -7,15 +7,13 @@ from functools import partial
 from itertools import pairwise, product
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import nn
 
 from companion.cache import cache_folder
 from companion.experiments import regressor_error
 from companion.networks import seeded
-from companion.paths import SECONDS
-from companion.rivals.regressors import DEEP, REGRESSORS
+from companion.rivals.regressors import DEEP
 from companion.tasks import (
     PHYSICS_HELD_BACK,
     PHYSICS_TUNING,
@@ -115,18 +113,6 @@ def time_table(seeds: int = SEEDS) -> Iterator[str]:
         yield row(task, label, f"{ours.mean():.2f}", f"{stock.mean():.2f}", ratio(ours, stock))
 
 
-def regressor_table() -> Iterator[str]:
-    """It also saves these times for notebook 09, whose reruns would differ if it took its own."""
-    yield heading("Processor seconds for each regressor: one thread, one seed", "Task", *REGRESSORS)
-    tasks = [*PHYSICS_HELD_BACK, *TABLES_HELD_BACK]
-    sweep(_seconds, [(tasks[-2], name) for name in REGRESSORS] * 2)  # loads and compiles
-    took = np.reshape(sweep(_seconds, list(product(tasks, REGRESSORS))), (len(tasks), -1))
-    table = pd.DataFrame(took.round(1), pd.Index(tasks, name="task"), list(REGRESSORS))
-    table.to_csv(SECONDS)
-    for task, *times in table.itertuples():
-        yield row(task, *times)
-
-
 def size_table() -> Iterator[str]:
     columns = ["Rows", "Hidden layers", "Outputs", "Seconds", "Peak MiB", "Test error", "Left out"]
     yield heading(f"`fitted` at size: {SIZE_INPUTS} inputs, GELU, one thread, one seed", *columns)
@@ -162,12 +148,6 @@ def _fitted(
     model = _network(part, hidden, activation, seed)
     initialize(model, "fitted", x=part.x, y=part.y, generator=seeded(seed))
     return model
-
-
-def _seconds(task: str, regressor: str) -> float:
-    began = time.process_time()
-    regressor_error(task, 0, regressor)
-    return time.process_time() - began
 
 
 def _times(task: str, hidden: Sequence[int], activation: type, seed: int) -> tuple[float, float]:

@@ -43,9 +43,19 @@ class Protocol:
     rates: tuple[float, ...] = (0.0, 0.03, 0.1, 0.3)  # where the search starts; 0 is no training
     batch_size: int | None = None
     rows: int | None = None  # to train on; by default all of a task's
+    targets: tuple[float, float] = (0, 1)  # their mean and deviation
 
     def split(self, task: str, seed: int) -> Split:
-        return split_task(task, seed, self.scaling, self.rows)
+        mean, deviation = self.targets
+        split = split_task(task, seed, self.scaling, self.rows)
+        return Split(*(Part(x, mean + deviation * y) for x, y in split))
+
+    def start(self, task: str, seed: int, method: str) -> nn.Sequential:
+        split = self.split(task, seed)
+        x, y = split.train
+        outputs = int(y.max()) + 1 if task in CLASSES else y.shape[1]
+        widths = [x.shape[1], *self.hidden, outputs]
+        return seeded_contestant(widths, method, seed, split, self.units)
 
 
 @dataclass(frozen=True)
@@ -124,7 +134,7 @@ class Bench:
         # One object for each split, so that its starts can share a batch.
         splits = {key: protocol.split(*key) for key in product(tasks, seeds)}
         cases = list(product(tasks, seeds, methods))
-        starts = sweep(_start, [(*case, protocol) for case in cases], cache=self.cache)
+        starts = sweep(Protocol.start, [(protocol, *case) for case in cases], cache=self.cache)
         trials = {
             case: (start, splits[case[:2]]) for case, start in zip(cases, starts, strict=True)
         }
@@ -151,7 +161,7 @@ class Bench:
     ) -> pd.DataFrame:
         """The `test` loss after Adam at one constant rate, as most people would run it."""
         cases = list(product(tasks, seeds, methods))
-        starts = sweep(_start, [(*case, protocol) for case in cases], cache=self.cache)
+        starts = sweep(Protocol.start, [(protocol, *case) for case in cases], cache=self.cache)
         splits = [protocol.split(*case[:2]) for case in cases]
         groups = [Group([m], *split.train, rate) for m, split in zip(starts, splits, strict=True)]
         train_groups(groups, Recipe(protocol.steps, "adam"), self.device, self.cache)
@@ -171,7 +181,7 @@ class Bench:
         groups = []
         for task, seed, method, rate in results[[*_CASE_COLUMNS, "rate"]].itertuples(index=False):
             x, y = protocol.split(task, seed).train
-            groups.append(Group([_start(task, seed, method, protocol)], x, y, rate))
+            groups.append(Group([protocol.start(task, seed, method)], x, y, rate))
         recipe = Recipe(protocol.steps, "adam", "cosine")
         losses = torch.cat(train_groups(groups, recipe, self.device, self.cache)).numpy()
         return {name: losses[results["method"] == name] for name in results["method"].unique()}
@@ -228,14 +238,6 @@ def _as_builders(starts: Sequence[str] | Mapping[str, Builder]) -> Mapping[str, 
     return {method: partial(seeded_mlp_for_rows, method) for method in starts}
 
 
-def _start(task: str, seed: int, method: str, protocol: Protocol) -> nn.Sequential:
-    split = protocol.split(task, seed)
-    x, y = split.train
-    outputs = int(y.max()) + 1 if task in CLASSES else y.shape[1]
-    widths = [x.shape[1], *protocol.hidden, outputs]
-    return seeded_contestant(widths, method, seed, split, protocol.units)
-
-
 def _is_plain(model: nn.Module, split: Split, protocol: Protocol) -> bool:
     is_regression = split.train.y.is_floating_point()
     return is_regression and not protocol.batch_size and is_batchable(model, split.train)
@@ -244,7 +246,7 @@ def _is_plain(model: nn.Module, split: Split, protocol: Protocol) -> bool:
 def _tuned_alone(task: str, seed: int, method: str, protocol: Protocol) -> Outcome:
     split = protocol.split(task, seed)
     (outcome,) = tune(
-        [(_start(task, seed, method, protocol), split)],
+        [(protocol.start(task, seed, method), split)],
         protocol.rates,
         protocol.steps,
         CPU,
@@ -258,7 +260,7 @@ def _tuned_alone(task: str, seed: int, method: str, protocol: Protocol) -> Outco
 def _stopped_early(task: str, seed: int, method: str, protocol: Protocol) -> float:
     """At AdamW's usual rate, for at most `protocol.steps` epochs."""
     split = protocol.split(task, seed)
-    model = _start(task, seed, method, protocol)
+    model = protocol.start(task, seed, method)
     loss = CROSS_ENTROPY if task in CLASSES else SQUARED_ERROR
     assert protocol.batch_size
     batches = shuffled(len(split.train.y), protocol.batch_size, protocol.steps, seed)
@@ -275,6 +277,6 @@ def _error_after(
 ) -> float:
     protocol = Protocol(DEEP, "gelu", rows=rows)
     split = protocol.split(task, seed)
-    model = _start(task, seed, method, protocol)
+    model = protocol.start(task, seed, method)
     finish(model, split.train)
     return error(model, split.test)

@@ -8,5 +8,5 @@ FIGURES = ROOT / "figures"
 BUILD = ROOT / "build"
 #: Parts of these are written from the published claims.
 SUMMARIES = (ROOT / "README.md", ROOT / "docs" / "verdicts.md", ROOT / "docs" / "chinese.md")
-#: Each regressor's time on each task, as `make benchmark` last measured it.
-SECONDS = ROOT / "benchmarks" / "seconds.csv"
+#: `make benchmark` writes its tables into this page.
+MEASUREMENTS = ROOT / "docs" / "measurements.md"

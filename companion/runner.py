@@ -27,6 +27,7 @@ _KERNEL = Config({"KernelManager": {"transport_encryption": "auto"}})
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     arguments = _read_arguments()
     try:
         full = is_full(arguments.profile)

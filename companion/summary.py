@@ -53,30 +53,20 @@ _HEADLINES = [
 ]
 # A reader's case, what to use, and the claims that support it. The first gives the figure.
 _ADVICE = [
+    ("A few layers", "The plain call", ["aligned-tuned", "aligned-usual-rate"]),
+    ("Many layers", "The plain call", ["aligned-deep"]),
     (
-        "A few ReLU, GELU or tanh layers",
-        "`aligned`",
-        ["aligned-tuned", "aligned-usual-rate", "aligned-rivals"],
+        "Targets in their own units",
+        "The plain call; standardise them too if they are tiny",
+        ["aligned-own-targets"],
     ),
-    (
-        "Columns of very different sizes",
-        "Scale them; if you cannot, try `anchored`",
-        ["raw-inputs", "standardising-best"],
-    ),
-    (
-        "A noisy table",
-        "PyTorch's default; expect little from any start",
-        ["aligned-tables", "fitted-tables"],
-    ),
+    ("Inputs in their own units", "Standardise them, then the plain call", ["aligned-own-inputs"]),
+    ("A noisy table", "The plain call; expect little from any start", ["aligned-tables"]),
     (
         "A few hundred rows without noise",
-        "`fitted`, beside a Gaussian process, which does as well on few rows, and better on a wave",
+        "`fit`, which also trains. Try a Gaussian process too: it does as well on few rows, and "
+        "better on a wave",
         ["fitted-formulas", "fitted-waves", "fitted-few-rows"],
-    ),
-    (
-        "A deep sigmoid network",
-        "`critical`; batch normalisation and skip connections do as well",
-        ["critical-trains", "critical-leads"],
     ),
 ]
 _GENERATED_PART = re.compile(r"<!-- ([\w-]+) -->.*?<!-- /\1 -->", re.DOTALL)

@@ -1,5 +1,6 @@
 """Other people's starts that look at the data, for networks of any activation."""
 
+import math
 from collections.abc import Iterator
 
 import torch
@@ -10,6 +11,7 @@ from mlpinit_lab.comparison.splits import Split
 from .regressors import SWIM_CUT_OFFS, squared_error
 
 _HULL_ROWS = 5
+_GAINS = {nn.Tanh: 1.0, nn.Sigmoid: 4.0}
 
 
 def lsuv(model: nn.Sequential, split: Split, seed: int) -> None:
@@ -18,6 +20,15 @@ def lsuv(model: nn.Sequential, split: Split, seed: int) -> None:
         nn.init.orthogonal_(layer.weight)
         layer.bias.zero_()
         layer.weight /= layer(x).std()
+
+
+def orthogonal(model: nn.Sequential, split: Split, seed: int) -> None:
+    """Saxe et al. (2014): orthogonal weights, with the gain that undoes the activation's slope."""
+    gain = _GAINS.get(type(model[1]), math.sqrt(2))
+    for layer, _ in _layers_and_rows(model, split):
+        nn.init.orthogonal_(layer.weight, 1 if layer in (model[0], model[-1]) else gain)
+        middle = 0 if layer is model[0] else model[1](torch.zeros(()))
+        layer.bias.copy_(-middle * layer.weight.sum(1))
 
 
 def realmlp(model: nn.Sequential, split: Split, seed: int) -> None:
@@ -65,4 +76,4 @@ def _layers_and_rows(model: nn.Sequential, split: Split) -> Iterator[tuple[nn.Li
         x = step(x)
 
 
-STARTS = {"LSUV": lsuv, "RealMLP": realmlp, "SWIM": swim}
+STARTS = {"LSUV": lsuv, "orthogonal": orthogonal, "RealMLP": realmlp, "SWIM": swim}

@@ -1,8 +1,9 @@
 """Ways to finish a network, other than Adam on all of the rows at once."""
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Generator, Tensor, nn
@@ -33,14 +34,23 @@ _DAMPING_FALL = 3
 _LEAST_DAMPING = 1e-12
 _HOPELESS_DAMPING = 1e10
 _PATIENCE = 20  # epochs without a better validation loss
+_OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "AdamW": torch.optim.AdamW,
+    "SGD": partial(torch.optim.SGD, momentum=0.9),
+}
 
 
 def stop_early(
-    model: nn.Module, split: Split, loss: Loss, batches: Iterable[Sequence[Tensor]], rate: float
+    model: nn.Module,
+    split: Split,
+    loss: Loss,
+    batches: Iterable[Sequence[Tensor]],
+    rate: float,
+    by: str = "AdamW",
 ) -> float:
-    """AdamW, on each epoch's batches. The model ends at its best validation loss, returned."""
+    """Train on each epoch's batches. The model ends at its best validation loss, returned."""
     train, validation, _ = split
-    optimizer = torch.optim.AdamW(model.parameters(), rate, fused=True)
+    optimizer = _OPTIMIZERS[by](model.parameters(), rate, fused=True)
     best, best_epoch, weights = torch.inf, 0, copy.deepcopy(model.state_dict())
     for epoch, some in enumerate(batches):
         for rows in some:

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 
 from torch import Tensor, nn
 
+from mlpinit_core import initialize
 from mlpinit_lab.comparison.seeding import seeded_globally
 from mlpinit_lab.comparison.splits import Split
 
-from ..networks import first_layer, mlp, seeded_mlp
+from ..networks import first_layer, mlp, seeded, seeded_mlp
 from . import data_driven, depth
 
 #: From a layer's fan-in, the mean and the deviation of its weights.
@@ -33,6 +34,13 @@ def seeded_contestant(
             return depth.normalised(widths, seed)
         case "critical (g = 4)":
             return seeded_mlp(widths, "critical", seed, x=x, gain=4.0)
+        case "step 1 alone" | "step 3 alone":
+            model = seeded_mlp(widths, "pytorch", seed, activation)
+            layer = model[0 if method == "step 1 alone" else -1]
+            initialize(model, x=x, y=y, layers=layer, generator=seeded(seed))
+            return model
+        case "step 2 alone":  # without y, the other two steps keep the usual start
+            return seeded_mlp(widths, "aligned", seed, activation, x=x)
         case "paper" | "paper_data":
             return _unit_cube_mlp(widths, method, seed, x)
         case _ if method in data_driven.STARTS:

@@ -72,6 +72,9 @@ CLASSES: dict[str, Task] = {
 }
 #: Chosen to be hard for `fitted`, which was tuned on them too.
 COUNTEREXAMPLES: dict[str, Task] = {"solid wave": functions.solid_wave}
+#: What the plain call is judged on. None of them played a part in its design.
+HELD_BACK_FORMULAS = [*PHYSICS_HELD_BACK, *COUNTEREXAMPLES]
+HELD_BACK_TABLES = [*TABLES_HELD_BACK, "breast cancer", "wine"]
 #: `fitted` and `aligned` were developed with these in sight, so no headline may rest on them.
 #: For `aligned`, that is true of the digits too.
 TUNED_ON = SMOOTH | TABLES | OTHER | PHYSICS_TUNING

@@ -129,7 +129,7 @@ def test_the_template_takes_other_rows_and_models(swap, loss, inputs):
     assert len(found["after"].layers) == 2
     assert next(found["model"].parameters()).shape[1] == inputs
     assert len(found["result"].rows[0].errors) == 5
-    assert ("cannot set this model" in printed) == ("bias=False" in swap)
+    assert ("stays as it was" in printed) == ("bias=False" in swap)
 
 
 DEEP_WITH_ITS_OWN_LOSS = """
@@ -142,9 +142,9 @@ def make_model():
 """
 
 
-def test_the_template_compares_the_cure_and_the_model_as_built_by_the_readers_loss():
+def test_the_template_compares_the_plain_call_and_the_model_as_built_by_the_readers_loss():
     found, _ = run_template(DEEP_WITH_ITS_OWN_LOSS, "compare = lambda *given, **named: Mock()")
-    assert {"critical", "as built"} <= found["methods"].keys()
+    assert {"aligned", "as built"} <= found["methods"].keys()
     assert found["chosen_loss"] is found["nn"].functional.l1_loss
 
 
