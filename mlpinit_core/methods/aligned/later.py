@@ -13,6 +13,7 @@ from ...looks_linear import looks_linear, straightness
 from ..layer import Draw, Layer
 
 _GENTLE = 1 / 6  # of an activation's usual deviation: so little that the S of a tanh is straight
+_FAINT = 0.015  # a ReLU bends alike at any size, and from a random first layer small trains best
 _STRAIGHT = 0.95  # of a function's variance, at that deviation
 _SHALLOW = 3  # hidden layers, through which the usual start passes enough of the signal
 _TRUSTED = 0.5
@@ -41,12 +42,10 @@ class LaterLayers:
         done = "nearly linear, by opposite pairs" if makes_pairs else "nearly linear"
         self.outcomes.setdefault(done, []).append(layer.name)
 
-        # A target that is known to bend wants more bending, of which each layer takes its share.
-        steepness = _GENTLE * (1 + 2 * trust / math.sqrt(max(layer.depth - 1, 1)))
         pairs = {"reads_pairs": reads_pairs, "makes_pairs": makes_pairs}
         # Dropout adds variance at each layer, so the signal gives way, and their sum stays level.
         self.fading[visit] = self.fading.get(before, 1) * math.sqrt(1 - layer.dropout)
-        deviation = self.fading[visit] * steepness * layer.deviation
+        deviation = self.fading[visit] * _steepness(layer, trust) * layer.deviation
         return Draw(*looks_linear(layer.x, layer.fan_out, self.generator, deviation, **pairs))
 
     @property
@@ -54,6 +53,14 @@ class LaterLayers:
         """The report's line for this step."""
         parts = [f"({listed(names)}): {done}" for done, names in self.outcomes.items()]
         return f"Later layers {'; '.join(parts)}." if parts else "Later layers: there are none."
+
+
+def _steepness(layer: Layer, trust: float) -> float:
+    """Return the deviation of a linear layer's sums, as a share of its activation's usual one."""
+    if not trust and layer.activation and layer.activation.name in ("relu", "leaky_relu"):
+        return _FAINT
+    # A target that is known to bend wants more bending, of which each layer takes its share.
+    return _GENTLE * (1 + 2 * trust / math.sqrt(max(layer.depth - 1, 1)))
 
 
 def _reason_to_leave(layer: Layer, visit: Visit, trust: float) -> str | None:
