@@ -19,7 +19,7 @@ extensions = [
     "book_extension",
     "book_search",
 ]
-include_patterns = ["index.md", "notebooks/*.ipynb", "docs/*.md", "docs/*.rst"]
+include_patterns = ["index.md", "CHANGELOG.md", "notebooks/*.ipynb", "docs/*.md", "docs/*.rst"]
 exclude_patterns = [".venv", "build"]
 
 nb_execution_mode = "off"
