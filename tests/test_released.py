@@ -184,7 +184,8 @@ def opened_whole(version):
     regressor = pickle.loads(stored.with_suffix(".pickle").read_bytes())
     then = json.loads(stored.with_suffix(".json").read_bytes())
     assert_allclose(regressor.predict(pd.DataFrame(then["x"])), then["predicted"], rtol=1e-12)
-    assert repr(regressor.report_).splitlines() == then["report"]
+    lines = [line.replace("–", "-") for line in then["report"]]  # a report now prints in ASCII
+    assert repr(regressor.report_).splitlines() == lines
     assert regressor.get_params() == FittedMLPRegressor((6, 4), "tanh", 0).get_params()
     assert regressor.feature_names_in_.tolist() == ["mass", "speed"]
     return regressor, then

@@ -1,5 +1,7 @@
 """Step 3: output layers start at the loss's best constant, with weights of the targets' size."""
 
+from dataclasses import replace
+
 import torch
 from torch import Generator, Tensor
 
@@ -35,6 +37,7 @@ class OutputLayers:
         self.names = [name for name, layer in plan.layers.items() if layer.is_last]
         placed = [visit.name for visit in output_layers(self.visits.values())]
         self.solved = [name for name in self.names if self.objective and name in placed]
+        self.has_sines = any(plan.layers[name].has_sines for name in self.names)
         self.means: dict[str, Tensor] = {}  # of each one's inputs
         self.trusts: dict[str, float] = {}
         self.keeps_bias = False
@@ -70,6 +73,9 @@ class OutputLayers:
         if constant.is_regression and any(self.trusts[name] for name in weights):
             for name, fitted in self._regressions(self.objective).items():
                 weights[name] = weights[name].lerp(fitted, self.trusts[name])
+        if self.has_sines:  # Sitzmann's weights suit any targets of about the size of pixels
+            sizes = {n: s.where(s.log10().abs() > 1, 1) for n, s in constant.sizes.items()}
+            constant = replace(constant, sizes=sizes)
         weights = {name: constant.sizes[name][:, None] * each for name, each in weights.items()}
         if not constant.is_regression:
             weights = self._shrunk(weights, constant)
