@@ -12,7 +12,6 @@ from companion.paths import MEASUREMENTS
 from companion.settings import DEVICES, read_device
 
 from . import (
-    ablation,
     aligned,
     calibration,
     fitted,
@@ -79,7 +78,6 @@ def tables(device: str) -> dict[str, Iterator[str]]:
         "seconds": regressors.seconds_table(),
         "further": fitted.further_training_table(),
         "size": fitted.size_table(),
-        "ablation": ablation.ablation_table(),
     }
 
 

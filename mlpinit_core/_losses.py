@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from ._data.inputs import Inputs
 from ._model.tracing import Trace
+from ._model.twin import exact_copy
 from ._names import choose
+from ._torch import tree_map_only
 
 Score = Callable[[Any, Tensor], Tensor]
 
@@ -36,7 +39,10 @@ def read_loss(loss: str | Score, trace: Trace) -> Loss:
     """A model that ends in a softmax or a sigmoid gives probabilities, and any other logits."""
     checked_loss(loss)
     if callable(loss):
-        return Loss("loss", lambda output, y: loss(output, _shaped_like(output, y)).mean())
+        return Loss(
+            "loss",
+            partial(_on_cpu, exact_copy(loss).cpu() if isinstance(loss, nn.Module) else loss),
+        )
     if loss == "mse":
         return SQUARED_ERROR
     last = [*trace.visits.values()][-1]
@@ -44,6 +50,12 @@ def read_loss(loss: str | Score, trace: Trace) -> Loss:
         return _cross_entropy(_log if "softmax" in last.mixers else _as_it_is)
     is_probability = last.activation is not None and last.activation.name == "sigmoid"
     return _binary_cross_entropy(_logit if is_probability else _as_it_is)
+
+
+def _on_cpu(loss: Score, output: Any, y: Tensor) -> Tensor:
+    """The caller's loss may hold tensors that we cannot move, such as class weights."""
+    output = tree_map_only(Tensor, Tensor.cpu, output)
+    return loss(output, _shaped_like(output, y.cpu())).mean()
 
 
 def guess_loss(trace: Trace, y: Tensor, x: Inputs) -> tuple[str, Tensor] | None:

@@ -15,7 +15,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 from torch import nn
 
-from mlpinit_core._data.arrays import check_as_held
+from mlpinit_core._data.arrays import check_as_held, check_columns, column_labels
 from mlpinit_core._data.inputs import Inputs
 from mlpinit_core._names import choose
 from mlpinit_core._random import Seeded, isolated
@@ -51,6 +51,8 @@ class FittedMLPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     array([1.25])
     """
 
+    _columns: Sequence[Any] = ()
+
     def __init__(
         self,
         hidden_layer_sizes: Sequence[int] | int = (32, 32, 32),
@@ -77,7 +79,8 @@ class FittedMLPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             This estimator, fitted.
         """
         new = copy.copy(self)
-        check_as_held(X, y, sample_weight)
+        check_as_held(X=X, y=y, sample_weight=sample_weight)
+        new._columns = column_labels(X)  # scikit-learn keeps only those that are text
         X, y = validate_data(
             new, X, y, dtype=np.float64, multi_output=True, y_numeric=True, ensure_min_samples=2
         )
@@ -85,13 +88,10 @@ class FittedMLPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         targets = np.asarray(y, dtype=np.float64).reshape(len(y), -1)
         module = self._new_module(X.shape[1], targets.shape[1])
         seed = int(check_random_state(self.random_state).randint(_SEEDS))
-        # A regressor's targets are quantities. Centred, none can be refused as 0/1 labels.
-        centre = np.isin(targets[weights > 0], (0, 1)).all(0) / 2
         generator = torch.Generator().manual_seed(seed)
-        result = fit(module, X, targets - centre, weights, generator, self.progress)
-        module.get_parameter(f"{len(module) - 1}.bias").detach().add_(torch.from_numpy(centre))
+        result = fit(module, X, targets, weights, generator, self.progress)
 
-        new.module_ = module.eval()
+        new.module_ = module
         new.report_ = result.report
         new.error_ = result.error.numpy()
         new.noise_ = result.noise.numpy()
@@ -116,8 +116,10 @@ class FittedMLPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             An array with a row of targets for each row of X, shaped as in `fit`; or two such.
         """
         check_is_fitted(self, "module_")
-        check_as_held(X)
+        check_as_held(X=X)
+        labels = column_labels(X)
         X = validate_data(self, X, dtype=np.float64, order="C", reset=False)
+        check_columns(labels, self._columns)
         weight = next(self.module_.parameters())  # the caller may have moved or cast the module
         with torch.no_grad():
             outputs = self.module_(weight.new_tensor(X))
@@ -128,6 +130,11 @@ class FittedMLPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             raise NotFittedError("This was fitted by a release without error bars. Fit it again.")
         deviations = self._bars.deviations(self.module_, Inputs((torch.tensor(X),), {}))
         return mean, deviations.numpy().reshape(mean.shape)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the coefficient of determination, R², as scikit-learn's regressors do."""
+        check_as_held(X=X, y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
 
     def _new_module(self, inputs: int, outputs: int) -> nn.Sequential:
         sizes = self.hidden_layer_sizes

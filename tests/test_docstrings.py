@@ -4,16 +4,18 @@ import doctest
 
 import pytest
 
-from mlpinit_core import diagnose, initialize, lab, rules, theory
+import mlpinit_lab as lab
+from mlpinit_core import diagnose, initialize, rules, theory
 from mlpinit_core.diagnosis import Diagnosis, Fault, LayerDiagnosis
 from mlpinit_core.methods.method import Method
 from mlpinit_core.report import LayerReport, Report
 from mlpinit_lab.comparison.results import Comparison, Estimate, MethodResult
+from mlpinit_lab.fitting import FitResult
 
 PUBLIC = [rules, initialize, diagnose, theory.sigmoid_density, theory.sigmoid_moments]
 PUBLIC += [getattr(lab, name) for name in lab.__all__]
 PUBLIC += [Method, Report, LayerReport, Diagnosis, Fault, LayerDiagnosis]
-PUBLIC += [Comparison, MethodResult, Estimate]
+PUBLIC += [Comparison, MethodResult, Estimate, FitResult]
 
 
 @pytest.mark.parametrize("public", PUBLIC, ids=lambda public: public.__name__)

@@ -19,8 +19,9 @@ from mlpinit_core._random import isolated
 from mlpinit_core.methods.layer import Draw, Start
 from mlpinit_lab.comparison.splits import Part, Split
 from mlpinit_lab.comparison.tuning import error
-from mlpinit_lab.fitting.entry import Stage, fit_plan
+from mlpinit_lab.fitting.entry import fit_plan
 from mlpinit_lab.fitting.network import Block
+from mlpinit_lab.fitting.passes import Stage
 from mlpinit_lab.fitting.problem import Problem
 from mlpinit_lab.fitting.search import Run, Search
 from mlpinit_lab.fitting.starts import start_rules

@@ -1,8 +1,9 @@
 """One array as people hold it: checked whole, and converted only where it is sampled."""
 
 import sys
-import warnings
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,11 @@ class CheckedArray:
 
     values: Any
     name: str = "x"
+    labels: list[Any] = field(default_factory=list)  # of the columns
 
     @classmethod
     def checked(cls, values: Any, name: str) -> "CheckedArray":
+        labels = column_labels(values)
         if hasattr(values, "iloc"):
             _check_frame(values.to_frame() if values.ndim == 1 else values, name)
         elif _is_scipy_sparse(values):
@@ -37,7 +40,7 @@ class CheckedArray:
         if values.ndim == 0 or 0 in values.shape:
             shape = tuple(values.shape)
             raise ValueError(f"There are no rows or no columns in {name}: its shape is {shape}.")
-        return cls(values, name)
+        return cls(values, name, labels)
 
     def __len__(self) -> int:
         return self.values.shape[0]
@@ -65,28 +68,33 @@ class CheckedArray:
         return 0.0
 
 
-def check_as_held(x: Any, y: Any = None, weights: Any = None) -> None:
-    """What a conversion to plain arrays would silently lose: masks, and the rows' labels."""
-    for name, values in {"x": x, "y": y, "weights": weights}.items():
+def check_as_held(**arrays: Any) -> None:
+    """Refuse what a conversion to plain arrays would silently lose: masks, and the rows' labels.
+
+    pandas would pair rows by their labels, and we go by position.
+    """
+    for name, values in arrays.items():
         _check_unmasked(values, name)
-    misaligned([x, y, weights])
-
-
-def misaligned(tables: list[Any]) -> list[str]:
-    """pandas would pair rows by their labels. We go by position, as scikit-learn does."""
-    indexes = [table.index for table in tables if hasattr(table, "iloc")]
-    for index in indexes[1:]:
-        if not index.equals(indexes[0]) and set(index) == set(indexes[0]):
-            return warned(
-                "The indexes of x and y hold the same labels in another order. Rows are paired by "
-                "position; to pair them by label, pass y.loc[x.index]."
+    indexes = [(name, table.index) for name, table in arrays.items() if hasattr(table, "iloc")]
+    for (first, order), (name, index) in combinations(indexes, 2):
+        if not index.equals(order) and set(index) == set(order):
+            raise ValueError(
+                f"The indexes of {first} and {name} hold the same labels in another order. To pair "
+                f"rows by label, pass {name}.loc[{first}.index]; by position, {name}.to_numpy()."
             )
-    return []
 
 
-def warned(note: str) -> list[str]:
-    warnings.warn(note, UserWarning, stacklevel=2)
-    return [note]
+def column_labels(values: Any) -> list[Any]:
+    """Return a frame's labels, or none for any other array."""
+    return list(getattr(values, "columns", []))
+
+
+def check_columns(labels: Sequence[Any], fitted: Sequence[Any]) -> None:
+    """Refuse a frame whose columns are not those of the frame that was fitted."""
+    if labels and fitted and labels != fitted:
+        raise ValueError(
+            f"The columns are {labels}, but the fit had {fitted}. Pass x[{fitted}] in that order."
+        )
 
 
 def numbered(labels: Any) -> tuple[Any, list[Any]]:

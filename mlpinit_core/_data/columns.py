@@ -59,6 +59,11 @@ def distinct_rows(tensors: list[Tensor]) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(firsts), torch.from_numpy(groups)
 
 
+def has_few_values(values: Tensor) -> bool:
+    """Whether these are labels, counts or levels, and no measurements on a continuous scale."""
+    return len(values.unique()) <= min(_MAX_CLASSES, values.numel() // 2)
+
+
 def looks_like_labels(y: Tensor) -> bool:
     """Only 0 and 1, or integers of few values."""
     values = y.unique()

@@ -1,5 +1,6 @@
 """A sample of bounded size from arrays or from a loader, as checked CPU tensors."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -12,7 +13,7 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset
 from .._model.twin import Twin
 from .._names import listed
 from .._random import Seeded
-from .arrays import CheckedArray, misaligned, warned, without_jitter
+from .arrays import CheckedArray, check_as_held, without_jitter
 from .columns import in_raw_units
 from .inputs import Inputs, Signature
 from .markers import filled, find_markers
@@ -32,7 +33,8 @@ class Sample:
     x: Inputs
     y: Tensor | None = None
     notes: tuple[str, ...] = ()
-    positions: Tensor | None = None  # in the caller's arrays, if not all rows were taken
+    positions: Tensor | None = None  # of the rows, in the caller's arrays
+    weights: Tensor | None = None  # of the rows, which are all above 0
     names: tuple[tuple[str, list[Any]], ...] = ()  # of each array of rows, and of its columns
 
     def column_name(self, place: int, column: int) -> str:
@@ -75,6 +77,7 @@ def read_sample(
     *,
     wants_y: bool = False,
     limit: Limit = lambda _: MAX_ROWS,
+    weights: Any = None,
 ) -> Sample:
     """A random sample of the rows. Of a loader that is only a stream, it is the first of them."""
     signature = Signature(model)
@@ -83,7 +86,9 @@ def read_sample(
     if not isinstance(x, DataLoader):
         key = _key_of_argument(model, signature, x)
         x = x if key is None else x[key]
-        sample = _from_arrays(signature, x, y, generator, limit)
+        sample = _from_arrays(signature, x, y, weights, generator, limit)
+    elif weights is not None:
+        raise ValueError("weights need x and y as arrays, since a DataLoader may shuffle its rows.")
     elif y is None:
         with Seeded(generator.initial_seed() + 1):  # a loader may shuffle
             sample = _from_loader(model, signature, x, wants_y, limit, generator)
@@ -96,19 +101,33 @@ def read_sample(
 
 
 def _from_arrays(
-    signature: Signature, x: Any, y: Any, generator: torch.Generator, limit: Limit
+    signature: Signature, x: Any, y: Any, weights: Any, generator: torch.Generator, limit: Limit
 ) -> Sample:
     inputs = signature.read(x)
     targets = None if y is None else _targets(y, len(inputs), "y")
-    notes = misaligned([*(array.values for array in inputs.rows), y])
+    check_as_held(**{array.name: array.values for array in inputs.rows}, y=y, weights=weights)
+    weights = torch.ones(len(inputs)) if weights is None else _weights(weights, len(inputs))
+    kept = weights.nonzero()[:, 0]
     most = limit(_pilot(signature, inputs))
-    kept = None
-    if len(inputs) > most:
-        kept = torch.randperm(len(inputs), generator=generator)[:most].sort().values
-        notes.append(f"Sampled {most:,} of the {len(inputs):,} rows.")
-    rows = _take(inputs, kept)
+    notes = []
+    if len(kept) > most:
+        notes.append(f"Sampled {most:,} of the {len(kept):,} rows.")
+        kept = kept[torch.randperm(len(kept), generator=generator)[:most].sort().values]
     taken = None if targets is None else _numbers(targets.take(kept))
-    return replace(_sample(signature, inputs, rows, taken, notes), positions=kept)
+    sample = _sample(signature, inputs, _take(inputs, kept), taken, notes)
+    return replace(sample, positions=kept, weights=weights[kept].double())
+
+
+def _weights(weights: Any, rows: int) -> Tensor:
+    values = CheckedArray.checked(weights, "weights").take()
+    if values.shape != (rows,):
+        shape = tuple(values.shape)
+        raise ValueError(f"weights has shape {shape}. Give one number for each of {rows} rows.")
+    if values.min() < 0:
+        raise ValueError(f"The weight of row {int(values.argmin())} is negative. Give 0 or more.")
+    if values.count_nonzero() < min(2, rows):
+        raise ValueError("Fewer than two rows have a weight that is not zero. Give at least two.")
+    return values
 
 
 def _from_loader(
@@ -173,10 +192,7 @@ def _sample(
 ) -> Sample:
     precisions = iter(array.precision for array in source.arrays)
     rows = rows.map(lambda values: without_jitter(values, next(precisions)))
-    names = [
-        (array.name.removeprefix("a batch of "), list(getattr(array.values, "columns", [])))
-        for array in source.rows
-    ]
+    names = [(array.name.removeprefix("a batch of "), array.labels) for array in source.rows]
     return Sample(signature.as_taken(rows), y, tuple(notes), names=tuple(names))
 
 
@@ -197,7 +213,7 @@ def _key_of_argument(model: nn.Module, signature: Signature, x: Any) -> Any:
     return keys[0] if len(keys) == 1 else None
 
 
-def _take(inputs: Inputs, kept: Tensor | None) -> Inputs:
+def _take(inputs: Inputs, kept: Tensor) -> Inputs:
     count = len(inputs)
     return inputs.map(lambda array: array.take(kept if len(array) == count else None))
 
@@ -239,10 +255,12 @@ def _judge_first_batch(inputs: Inputs, rest: list[Any], wants_y: bool) -> list[s
     if not wants_y:
         return []
     place = len(inputs.args) + len(inputs.kwargs)
-    return warned(
+    note = (
         f"Each batch holds {len(rest)} items beyond the model's inputs. The first of them, "
         f"item {place} counting from 0, was taken as the target. Yield (x, y) pairs to be sure."
     )
+    warnings.warn(note, UserWarning, stacklevel=1)
+    return [note]
 
 
 def _check_rows_differ(inputs: Inputs) -> None:

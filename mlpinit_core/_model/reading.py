@@ -16,7 +16,13 @@ from .planning import Overrides
 
 
 def read_for_method(
-    model: nn.Module, method: Method, x: Any, y: Any, overrides: Overrides, generator: Generator
+    model: nn.Module,
+    method: Method,
+    x: Any,
+    y: Any,
+    overrides: Overrides,
+    generator: Generator,
+    weights: Any = None,
 ) -> Sample | None:
     """The sample, or None if there is no `x` and the method can do without."""
     if x is None:
@@ -30,7 +36,9 @@ def read_for_method(
     limit = partial(affordable_rows, model)
     if method.reads_y:
         return read_with_any_targets(model, x, y, generator, limit)
-    sample = read_sample(model, x, y, generator, wants_y=method.needs_y, limit=limit)
+    sample = read_sample(
+        model, x, y, generator, wants_y=method.needs_y, limit=limit, weights=weights
+    )
     if method.needs_y and sample.y is None:
         raise ValueError(f"{method.name!r} needs the training targets. Pass y=.")
     return sample

@@ -83,13 +83,12 @@ class Twin:
 class InFloat64(TorchFunctionMode):
     """Keeps a forward pass in float64 on the CPU, whatever the model casts or moves on the way."""
 
-    drops_out = False
     dropout = 0.0  # the largest share that any call would have dropped
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = function_name(func)
         kwargs = dict(kwargs or {})
-        if "dropout" in name and not self.drops_out:
+        if "dropout" in name:
             share = args[1] if len(args) > 1 else kwargs.get("p")
             self.dropout = max(self.dropout, share if isinstance(share, float) else 0)
             return tensors_in((args, kwargs))[0]
@@ -114,15 +113,29 @@ def function_name(function: Any) -> str:
 
 
 def float64_copy(model: nn.Module) -> nn.Module:
+    return _deep_copy(model, _widened)
+
+
+def exact_copy(model: nn.Module) -> nn.Module:
+    return _deep_copy(model, Tensor.clone)
+
+
+def _deep_copy(model: nn.Module, convert: Callable[[Tensor], Tensor]) -> nn.Module:
     """A deep copy, which also gets past kept results, and shares what cannot be copied."""
+
+    def copied(tensor: Tensor) -> Tensor:
+        twin = convert(tensor.detach())
+        is_parameter = isinstance(tensor, nn.Parameter)
+        return nn.Parameter(twin, tensor.requires_grad) if is_parameter else twin
+
     attributes = [value for module in model.modules() for value in vars(module).values()]
-    copies: dict[int, Any] = {id(tensor): _widened(tensor) for tensor in tensors_in(attributes)}
+    copies: dict[int, Any] = {id(tensor): copied(tensor) for tensor in tensors_in(attributes)}
     registered = set(model.parameters())
     for tensor in tensors_in(attributes):
         # A trainable tensor in a plain attribute is a weight, though no optimizer will see it.
         if tensor.requires_grad and not leaves([tensor]) & registered:
             copies[id(tensor)] = nn.Parameter(copies[id(tensor)])
-    with _CopyingTensors():
+    with _CopyingTensors(copied):
         try:
             return copy.deepcopy(model, dict(copies))
         except TypeError:  # a lock, a file or a generator cannot be pickled
@@ -133,9 +146,13 @@ def float64_copy(model: nn.Module) -> nn.Module:
 class _CopyingTensors(TorchFunctionMode):
     """Reaches tensors inside other objects. deepcopy alone refuses those that have a history."""
 
+    def __init__(self, copied: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self._copied = copied
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is Tensor.__deepcopy__:
-            return _widened(args[0])
+            return self._copied(args[0])
         return func(*args, **(kwargs or {}))
 
 
@@ -159,6 +176,4 @@ def _promoted(value: Tensor | torch.device) -> Tensor | torch.device:
 
 
 def _widened(tensor: Tensor) -> Tensor:
-    twin = tensor.detach().cpu()
-    twin = twin.to(torch.float64 if twin.is_floating_point() else twin.dtype, copy=True)
-    return nn.Parameter(twin, tensor.requires_grad) if isinstance(tensor, nn.Parameter) else twin
+    return tensor.cpu().to(torch.float64 if tensor.is_floating_point() else None, copy=True)

@@ -20,7 +20,8 @@ def _check(plan: Plan) -> None:
 def _fit(
     plan: Plan, start: Start, generator: Generator, *, refine: bool = True, progress: bool = False
 ) -> Start:
-    from mlpinit_lab.fitting.entry import fit_plan, refine_or_solve, select_and_solve
+    from mlpinit_lab.fitting.entry import fit_plan
+    from mlpinit_lab.fitting.passes import refine_or_solve, select_and_solve
 
     stage = refine_or_solve if refine else select_and_solve
     return fit_plan(plan, start, generator, stage, progress=progress)[0]

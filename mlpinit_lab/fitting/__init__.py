@@ -6,8 +6,10 @@ for a few wild values, and each weight has a normal prior. The method, from the 
 - `posterior`, that model and its cost; `kernel`, the linearised network as a Gaussian process;
 - `step`, one Gauss–Newton step; `evidence`, which tunes the variances and judges a fit;
 - `starts`, `search` and `budget`: where to begin, and how the work is shared out;
+- `passes` and `failures`, which tell failed runs from signal;
 - `averaging`, which makes one network of several fits;
-- `verdict`, `result` and `notes`: the expected error, the error bars, and what the report says.
+- `verdict`, `result` and `notes`: the expected error, the error bars, and what the report says;
+  `jumps`, `neighbours` and `rehearsal` add to those what leaving rows out cannot show.
 
 `running`, `anatomy`, `norms`, `rows`, `network` and `problem` put any model in those terms.
 """

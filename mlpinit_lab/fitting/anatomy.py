@@ -22,19 +22,22 @@ class Anatomy:
     heads: dict[str, Tensor]  # for each output layer, the output of each unit; −1 if it has none
     hidden: list[str]  # the other layers that can be refined, in the order they run
     unrefined: dict[str, str]  # the reason for each that cannot
-    is_data: dict[str, Tensor]  # for each layer, the columns that no refined layer affects
+    is_data: dict[
+        str, Tensor
+    ]  # for each of those layers, the columns that no refined layer affects
 
 
 def check_regression(plan: Plan) -> None:
     """Refuse targets that least squares would fit wrongly."""
     assert plan.wiring.sample and plan.wiring.sample.y is not None
     y = plan.wiring.sample.y
-    if looks_like_labels(y):
-        _refuse("y looks like class labels (if it is a quantity, convert it to float)")
+    if plan.overrides.loss not in (None, "mse") and looks_like_labels(y):
+        _refuse("the loss and y are a classification's")
     results = tensors_in(plan.wiring.trace.output)
     if not _has_shape_of(results, y):
         shapes = " and ".join(str(tuple(result.shape)) for result in results) or "is no tensor"
-        _refuse(f"y has shape {tuple(y.shape)} and the model's output {shapes}")
+        kind = "holds class labels of" if looks_like_labels(y) else "has"
+        _refuse(f"y {kind} shape {tuple(y.shape)} and the model's output {shapes}")
 
 
 def _has_shape_of(results: list[Tensor], y: Tensor) -> bool:
@@ -70,7 +73,9 @@ def examine(plan: Plan, runner: Runner, x: Inputs, y: Tensor) -> Anatomy:
     unrefined |= dict.fromkeys(used, "its rows are mixed or pooled before the output")
     for name in [*hidden, *heads]:
         del unrefined[name]
-    return Anatomy(rows, heads, hidden, unrefined, _data_columns(runner, x, hidden, generator))
+    is_data = _data_columns(runner, x, hidden, generator)
+    is_data = {name: is_data[name] for name in [*hidden, *heads]}
+    return Anatomy(rows, heads, hidden, unrefined, is_data)
 
 
 def _heads(plan: Plan, probe: Pass, rows: int) -> dict[str, Tensor]:
@@ -123,4 +128,4 @@ def _refuse_last_layer(plan: Plan) -> NoReturn:
 
 
 def _refuse(fault: str) -> NoReturn:
-    raise ValueError(f"'fitted' solves a regression, but {fault}. Use 'anchored'.")
+    raise ValueError(f"'fitted' solves a regression, but {fault}. Use 'aligned'.")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Generator, Tensor
 
-from .evidence import Evidence
+from .evidence import LEAST_NOISE, Evidence
 from .posterior import Fit, Prior
 from .rows import Rows
 
@@ -35,7 +35,7 @@ def averaged(fits: list[Evidence], partial: list[Evidence], generator: Generator
         kept = partial[0].fit.network.runner.kept
         is_worse = partial[0].errors > (1 + len(network.rows) ** -0.5) * best.errors[kept]
         average[kept] = average[kept].where(is_worse[:, None], _mean_residuals(partial, rows))
-    noise = CLOSENESS * best.errors[:, None]
+    noise = (CLOSENESS * best.errors[:, None]).clamp(min=LEAST_NOISE)
     if not ((average - _mean_residuals([best], rows)).square().mean(1, keepdim=True) > noise).any():
         return None
     network = replace(network, rows=replace(rows, y=rows.y - average.T * network.y_scale))

@@ -1,14 +1,12 @@
 """`fit`: read, trace, plan, search, judge, write."""
 
-from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import torch
 from torch import Generator, Tensor, nn
 
-from mlpinit_core._data.arrays import CheckedArray
-from mlpinit_core._data.columns import varies
 from mlpinit_core._data.sample import Sample
 from mlpinit_core._model.drawing import draw_layers
 from mlpinit_core._model.layers import checked_model, chosen_layers
@@ -16,22 +14,19 @@ from mlpinit_core._model.planning import Overrides, Plan, Wiring, make_plan
 from mlpinit_core._model.reading import read_for_method
 from mlpinit_core._model.writing import write
 from mlpinit_core._random import draw_seed, isolated
-from mlpinit_core._undoing import atomic
+from mlpinit_core._undoing import atomic, on_failure
 from mlpinit_core.methods.layer import Draw, Start
 from mlpinit_core.registry import METHODS
 from mlpinit_core.report import make_report
 
 from . import notes
 from .norms import Norms
+from .passes import Stage, find_weights, refine_or_solve
 from .problem import Problem
+from .rehearsal import rehearse
 from .result import ErrorBars, FitResult
 from .running import Runner
-from .search import Run, Search
-from .starts import start_rules
-from .verdict import Verdict
-
-#: Finds weights for a problem. The best run comes first.
-Stage = Callable[[Search], list[Run]]
+from .search import Search
 
 
 @atomic
@@ -46,6 +41,7 @@ def fit(
     """Train a regression network in place, by second-order steps. After any error it is as it was.
 
     It suits a few hundred or thousand rows in any units, with or without noise and failed runs.
+    The model comes back in ``eval()`` mode, as a trained model is used.
 
     Args:
         model: Any module that treats its rows apart. Its `nn.Linear` layers are drawn afresh.
@@ -73,31 +69,16 @@ def fit(
     method.check({"progress": progress})
     model = checked_model(model)
     with isolated(draw_seed(generator)) as own:
-        sample = read_for_method(model, method, x, y, Overrides(), own)
-        assert sample
-        weights = None if weights is None else _read_weights(weights, y, sample)
+        sample = read_for_method(model, method, x, y, Overrides(), own, weights)
         wiring = Wiring.of(model, sample)
         plan = make_plan(wiring, method, chosen_layers(model, None), Overrides())
         start = draw_layers(plan, method, own, {})
-        start, result = fit_plan(plan, start, own, weights=weights, progress=progress)
+        start, result = fit_plan(plan, start, own, progress=progress)
         write(model, start)
+    for module in model.modules():
+        on_failure(partial(setattr, module, "training", module.training))
+    model.eval()
     return result
-
-
-def refine_or_solve(search: Search) -> list[Run]:
-    problem = search.problem
-    if problem.anatomy.hidden and varies(problem.base.rows.y).any():
-        layers = problem.base.runner.twin.copy
-        drawn = {name: value.clone() for name, value in layers.state_dict().items()}
-        if runs := search.refine(start_rules(problem)):
-            return runs
-        layers.load_state_dict(drawn)
-        search.notes.add("Refinement was left out: the network is too large for it, or overflows.")
-    return select_and_solve(search)
-
-
-def select_and_solve(search: Search) -> list[Run]:
-    return search.solve(search.problem.selectable[-1:])
 
 
 def fit_plan(
@@ -106,64 +87,61 @@ def fit_plan(
     generator: Generator,
     stage: Stage = refine_or_solve,
     *,
-    weights: Tensor | None = None,
     progress: bool = False,
 ) -> tuple[Start, FitResult]:
     """From the drawn layers to the fitted ones, which are not yet written to the model."""
     sample = plan.wiring.sample
     assert sample and sample.y is not None
     runner = Runner(plan.wiring.model, sample.x, start.draws)
-    weights = torch.ones(len(sample.x), dtype=torch.float64) if weights is None else weights
     norms = Norms(plan, runner)
     norms.hold(sample.x)
-    problem = Problem.of(plan, runner, weights, generator)
     with closing(notes.Progress(shown=progress)) as line:
-        search = Search(problem, generator, line.show)
-        runs = stage(search)
-        if not runs:
-            raise ValueError("The model's outputs overflow on these rows. Scale x and y.")
+        search = Search(Problem.of(plan, runner, generator), generator, line.show)
+        search, runs, verdict = find_weights(stage, search)
         final = search.final(runs)
-    verdict = Verdict.of([run.best for run in runs], problem.base.rows)
-    outliers = _positions(verdict.is_outlier.any(0), problem, sample)
+    problem = search.problem
 
     final.network.load(final.weights)
     buffers = norms.settle(problem.base.rows.x)
     draws = {name: _draw(runner.layers[name]) for name in start.draws}
     for name, reason in problem.anatomy.unrefined.items():
         draws[name] = draws[name]._replace(note=f"left as it was drawn, since {reason}.")
+    added, on_modes = rehearse(
+        plan.wiring.model, Start(draws, buffers), problem.base, verdict.error
+    )
+    verdict = replace(verdict, error=verdict.error + added)
+
+    is_set_aside = verdict.is_outlier.any(0)[problem.places] | (problem.places < 0)
+    outliers = _positions(is_set_aside, sample)
     remarks = (
-        *notes.on_training(problem, runs[0], sorted(search.notes)),
-        *notes.on_errors(problem, verdict, outliers),
-        *notes.on_modes(problem, norms.names),
+        *notes.on_training(problem, runs[0], sorted(search.notes), norms.names),
+        *notes.on_errors(problem, verdict),
+        *on_modes,
+        *notes.on_outliers(outliers, _error_with(is_set_aside, verdict.error, runner, sample)),
     )
     start = Start(draws, buffers, remarks)
     report = make_report(plan, METHODS["fitted"], start)
-    bars = ErrorBars.of([run.best for run in runs])
+    bars = ErrorBars.of([run.best for run in runs], problem, verdict.is_outlier, added)
     shape = tuple(sample.y.shape[1:])
+    columns = [labels for _, labels in sample.names]
     model = runner.twin.copy
-    return start, FitResult(verdict.error, verdict.noise, outliers, report, model, bars, shape)
+    return start, FitResult(
+        verdict.error, verdict.noise, outliers, report, model, bars, shape, columns
+    )
 
 
-def _positions(is_chosen: Tensor, problem: Problem, sample: Sample) -> Tensor:
-    """Of the caller's rows, from flags on those that were fitted."""
-    rows = (is_chosen[problem.places] & (problem.places >= 0)).nonzero()[:, 0]
-    items = (rows * len(sample.x) // len(problem.places)).unique()
+def _positions(is_chosen: Tensor, sample: Sample) -> Tensor:
+    """Return the caller's positions of these rows of the sample."""
+    items = (is_chosen.nonzero()[:, 0] * len(sample.x) // len(is_chosen)).unique()
     return items if sample.positions is None else sample.positions[items]
 
 
-def _read_weights(weights: Any, y: Any, sample: Sample) -> Tensor:
-    if y is None:
-        raise ValueError("weights need x and y as arrays, since a DataLoader may shuffle its rows.")
-    values = CheckedArray.checked(weights, "weights").take().double()
-    if values.shape != (len(y),):
-        shape = tuple(values.shape)
-        raise ValueError(f"weights has shape {shape}. Give one number for each of {len(y)} rows.")
-    if values.min() < 0:
-        raise ValueError(f"The weight of row {int(values.argmin())} is negative. Give 0 or more.")
-    values = values if sample.positions is None else values[sample.positions]
-    if values.count_nonzero() < min(2, len(values)):
-        raise ValueError("Fewer than two rows have a weight that is not zero. Give at least two.")
-    return values
+def _error_with(is_set_aside: Tensor, error: Tensor, runner: Runner, sample: Sample) -> Tensor:
+    """Return the error to expect if new rows are like all the sample's, those set aside too."""
+    assert sample.y is not None
+    outputs = runner.run(sample.x).outputs(len(is_set_aside)).detach()
+    squares = (sample.y.view_as(outputs) - outputs).square()
+    return squares.where(is_set_aside[:, None], error).mean(0)
 
 
 def _draw(layer: nn.Linear) -> Draw:

@@ -15,6 +15,8 @@ PULL = 0.3
 TAIL = 4.0
 #: In a fit's score. The evidence has the rest of the say.
 MISSES_SHARE = 0.25
+#: A float64 kernel resolves no more than float32's rounding.
+LEAST_NOISE = torch.finfo(torch.float32).eps ** 2
 _TINY = 1e-12  # in the place of a count or a variance of 0
 
 
@@ -25,6 +27,9 @@ class Evidence:
     misses: Tensor  # of each value, by the linearised fit to the others
     variances: Tensor  # that the model expects of those misses, if the values are not wild
     next_prior: Prior
+    # For each output, two errors that the misses cannot show. See `jumps`.
+    misplaced: Tensor | float = 0.0
+    overshoot: Tensor | float = 0.0
 
     @property
     def errors(self) -> Tensor:
@@ -39,7 +44,9 @@ class Evidence:
         The evidence is fooled by noise that is not normal, and the misses by their own scatter.
         """
         log_error = float((self.errors + _TINY**2).log().mean())
-        return (1 - MISSES_SHARE) * self.neg_log_evidence + MISSES_SHARE * log_error
+        smooth = (1 - MISSES_SHARE) * self.neg_log_evidence + MISSES_SHARE * log_error
+        floor = torch.as_tensor(self.overshoot, dtype=torch.float64)
+        return float(floor.log().logaddexp(floor.new_tensor(smooth)).mean())
 
 
 def evidence(fit: Fit) -> Evidence:
@@ -54,15 +61,13 @@ def evidence(fit: Fit) -> Evidence:
     squares = prior.trust * residuals.square() / prior.total_noise
     freedom = prior.trust * prior.total_noise / variances
     noise = prior.noise * (squares.sum(1) / freedom.sum(1).clamp(min=1))[:, None]
-    # A float64 kernel resolves no more than float32's rounding.
-    least_noise = max(torch.finfo(network.dtype).eps, torch.finfo(torch.float32).eps) ** 2
-    noise = noise.clamp(least_noise, 1)
+    noise = noise.clamp(max(torch.finfo(network.dtype).eps ** 2, LEAST_NOISE), 1)
 
     matrices = unflatten(fit.weights, network.shapes)
     rule = evidence_rule if network.hidden else _by_output
     tuned = [rule(matrices[i], each, linear.determined(i)) for i, each in enumerate(fit.tuned)]
     variances = (variances - prior.wild).clamp(min=prior.noise / network.rows.weights)
-    next_prior = Prior.of(network, tuned, noise, wild_noise(misses, variances))
+    next_prior = Prior.of(network, tuned, noise, wild_noise(network, misses, variances))
     return Evidence(fit, neg_log_evidence, misses, variances, next_prior)
 
 
@@ -73,13 +78,14 @@ def misses_on(found: Evidence, network: Network) -> tuple[Tensor, Tensor]:
     return torch.cat([found.misses, new], 1), torch.cat([found.variances, typical], 1)
 
 
-def wild_noise(misses: Tensor, variances: Tensor) -> Tensor:
+def wild_noise(network: Network, misses: Tensor, variances: Tensor) -> Tensor:
     """The further noise that would bring each miss back to `TAIL` deviations.
 
     So the further off a value is, the less it pulls. Where the model is unsure, as near a sharp
     peak, the variance is large, and a large miss is not wild.
     """
-    return (misses.square() / TAIL**2 - spread(misses, variances)).clamp(min=0)
+    excess = misses.square() / TAIL**2 - spread(misses, variances)
+    return network.where_suspect(excess.clamp(min=0))
 
 
 def spread(misses: Tensor, variances: Tensor) -> Tensor:

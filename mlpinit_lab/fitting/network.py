@@ -81,10 +81,16 @@ class Network:
     y_scale: Tensor
     dtype: torch.dtype  # the coarsest among the model's weights
     rounded: bool = False  # whether the hidden weights are first rounded to that type
+    suspects: Tensor | None = None  # [outputs, all rows]: the targets that may be failed runs
 
     @cached_property
     def shapes(self) -> list[tuple[int, int]]:
         return [block.shape for block in self.hidden + self.heads]
+
+    def where_suspect(self, values: Tensor) -> Tensor:
+        """Return these [outputs, rows], with 0 for each target that cannot be a failed run."""
+        assert self.suspects is not None
+        return values * self.suspects[:, : len(self.rows)]
 
     def load(self, weights: Tensor) -> None:
         blocks = self.hidden + self.heads

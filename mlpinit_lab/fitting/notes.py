@@ -6,16 +6,13 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from mlpinit_core._model.twin import InFloat64, Twin
 from mlpinit_core._names import listed
-from mlpinit_core._torch import tensors_in
 
 from .problem import Problem
 from .search import Run
 from .verdict import Verdict
 
-_SAME_FIT = 1e-8  # a mean square, over the targets' variance
-_POOR_FIT = 0.8  # likewise
+_POOR_FIT = 0.8  # a mean squared error, over the targets' variance
 _MAX_LISTED = 30
 
 
@@ -38,10 +35,15 @@ class Progress:
             print(file=sys.stderr)
 
 
-def on_training(problem: Problem, run: Run, remarks: list[str]) -> Iterator[str]:
+def on_training(problem: Problem, run: Run, remarks: list[str], norms: list[str]) -> Iterator[str]:
     used, total = len(run.fit.network.rows), len(problem.base.rows)
     if repeats := int((problem.places >= 0).sum()) - total:
-        yield f"Merged {repeats:,} rows that repeat another's inputs and targets exactly."
+        yield f"Merged {repeats:,} rows that repeat another's inputs and targets, or nearly so."
+    if norms:
+        yield (
+            f"The running statistics of {', '.join(norms)} were set to those of the rows, "
+            "and any scale and shift to match."
+        )
     if not run.fit.network.hidden:
         for name in problem.selectable[-1:]:
             yield f"Layer {name}: units were selected for the targets."
@@ -70,7 +72,7 @@ def on_training(problem: Problem, run: Run, remarks: list[str]) -> Iterator[str]
     )
 
 
-def on_errors(problem: Problem, verdict: Verdict, outliers: Tensor) -> Iterator[str]:
+def on_errors(problem: Problem, verdict: Verdict) -> Iterator[str]:
     for output, (error, noise) in enumerate(zip(verdict.error, verdict.noise, strict=True)):
         variance = problem.base.rows.y[~verdict.is_outlier[output], output].var(correction=0)
         share = f", or {error / variance:.2g} of its variance" if variance else ""
@@ -89,44 +91,15 @@ def on_errors(problem: Problem, verdict: Verdict, outliers: Tensor) -> Iterator[
             f"Warning: among {inputs:,} inputs, some will explain so few rows by chance. The true "
             "error may be hundreds of times the expected one. Check it on rows that you hold out."
         )
+
+
+def on_outliers(outliers: Tensor, error: Tensor) -> Iterator[str]:
     if len(outliers):
+        positions = listed([str(row) for row in outliers.tolist()], _MAX_LISTED)
         yield (
-            "Set aside as outliers, since the other rows contradict them, the rows at these "
-            f"positions: {listed([str(row) for row in outliers.tolist()], _MAX_LISTED)}."
+            f"Set aside as failed runs, the rows at these positions: {positions}. If they are "
+            f"sound, expect an error of {', '.join(f'{each:.2g}' for each in error)} instead."
         )
-
-
-def on_modes(problem: Problem, norms: list[str]) -> Iterator[str]:
-    """The fit ran without dropout. Here a copy runs as the user's model will."""
-    if norms:
-        yield (
-            f"The running statistics of {', '.join(norms)} were set to those of the rows, "
-            "and any scale and shift to match."
-        )
-    network = problem.base
-    fitted = network.runner.run(network.rows.x).outputs(network.rows.total)
-    twin = Twin(network.runner.twin.copy)
-
-    def change(*, training: bool) -> float:
-        twin.copy.train(training)
-        try:
-            results = tensors_in(twin.run(network.rows.x, lambda _: _WithDropout()))
-            outputs = torch.cat([each.reshape(len(fitted), -1) for each in results], 1)
-            return float(((outputs - fitted) / network.y_scale).square().mean())
-        except (RuntimeError, ValueError):  # it returns, or needs, something else
-            return torch.inf
-
-    if (error := change(training=False)) > _SAME_FIT:
-        yield (
-            "Warning: the model draws random numbers even in eval(), as dropout does in F.dropout "
-            f"without training=self.training. That adds {error:.2g} of the variance to the error."
-        )
-    elif change(training=True) > _SAME_FIT:
-        yield "The fit holds in eval() only: in training mode the model computes something else."
-
-
-class _WithDropout(InFloat64):
-    drops_out = True
 
 
 def _kinked_activations(problem: Problem) -> list[str]:

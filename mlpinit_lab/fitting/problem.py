@@ -12,8 +12,9 @@ from mlpinit_core.activations import GATE
 from mlpinit_core.methods.layer import Layer
 
 from .anatomy import Anatomy, examine
+from .failures import find_markers
 from .network import Block, Network
-from .rows import shuffled_rows
+from .rows import data_inputs, shuffled_rows
 from .running import Runner
 
 WILD_SHARE = 0.03  # of the targets at either end, which must not set their scale
@@ -25,24 +26,38 @@ class Problem:
     anatomy: Anatomy
     layers: dict[str, Layer]
     base: Network  # no hidden layer is free, and at weights of 0 it gives about the mean target
-    targets: Tensor  # its residuals there, with the extremes clipped
-    places: Tensor  # of each row that was given, among those that are fitted
+    targets: Tensor  # its residuals there, with the suspects' extremes clipped
+    places: Tensor  # of each row that was given, among those that are fitted; −1 for a marker's
+    inputs: Tensor  # of the rows that are fitted: the columns of data that reach any layer
 
     @classmethod
-    def of(cls, plan: Plan, runner: Runner, weights: Tensor, generator: Generator) -> "Problem":
+    def of(cls, plan: Plan, runner: Runner, generator: Generator) -> "Problem":
         sample = plan.wiring.sample
         assert sample and sample.y is not None
         anatomy = examine(plan, runner, sample.x, sample.y)
         y = sample.y.double().reshape(anatomy.rows, -1)
+        weights = (~find_markers(y).any(1)).double()
+        if weights.sum() < 2:
+            raise ValueError("Fewer than two rows of y are free of codes such as -9999.")
+        if sample.weights is not None:
+            weights *= sample.weights[torch.arange(len(y)) * len(sample.x) // len(y)]
         rows, places = shuffled_rows(runner, sample.x, y, weights, generator)
         types = [plan.wiring.trace.visits[name].module.weight.dtype for name in plan.layers]
         dtype = max(types, key=lambda kind: torch.finfo(kind).eps)
-        tame = replace(rows, y=_winsorised(rows.y))
         heads = [_head(runner, name, outputs) for name, outputs in anatomy.heads.items()]
-        base, targets = _standardised(
-            Network(runner, tame, [], heads, torch.ones_like(y[0]), dtype)
-        )
-        return cls(anatomy, plan.layers, replace(base, rows=rows), targets, places)
+        base = Network(runner, rows, [], heads, torch.ones_like(y[0]), dtype)
+        inputs = data_inputs(runner, rows, anatomy.is_data)
+        suspects = torch.ones_like(rows.y.T, dtype=torch.bool)
+        return cls(anatomy, plan.layers, base, rows.y.T, places, inputs).suspecting(suspects)
+
+    def suspecting(self, suspects: Tensor) -> "Problem":
+        """Return the problem in which only these targets may be failed runs."""
+        base, rows = self.base, self.base.rows
+        tame = replace(rows, y=_winsorised(rows.y).where(suspects.T, rows.y))
+        heads = [_head(base.runner, *head) for head in self.anatomy.heads.items()]
+        base = replace(base, rows=tame, heads=heads, y_scale=torch.ones_like(base.y_scale))
+        base, targets = _standardised(base)
+        return replace(self, base=replace(base, rows=rows, suspects=suspects), targets=targets)
 
     def only(self, is_kept: Tensor) -> "Problem":
         """As if the model had just these outputs."""
@@ -55,6 +70,8 @@ class Problem:
         ]
         rows = replace(base.rows, y=base.rows.y[:, is_kept])
         base = replace(base, runner=runner, rows=rows, heads=heads, y_scale=base.y_scale[is_kept])
+        assert base.suspects is not None
+        base = replace(base, suspects=base.suspects[is_kept])
         return replace(self, base=base, targets=self.targets[is_kept])
 
     @property

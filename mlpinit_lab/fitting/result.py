@@ -6,6 +6,7 @@ from typing import Any, Literal, overload
 import torch
 from torch import Tensor, nn
 
+from mlpinit_core._data.arrays import check_as_held, check_columns
 from mlpinit_core._data.inputs import Inputs, Signature
 from mlpinit_core._random import isolated
 from mlpinit_core._undoing import atomic
@@ -14,9 +15,11 @@ from mlpinit_core.report import Report
 from .averaging import shares
 from .budget import gaussian_process
 from .evidence import Evidence, robust_scale
+from .neighbours import LocalVariance
 from .network import Block, Network
 from .posterior import Prior
-from .rows import Rows
+from .problem import Problem
+from .rows import Rows, data_inputs
 from .running import Runner
 from .verdict import flattery
 
@@ -48,11 +51,27 @@ class ErrorBars:
     rows: Rows
     y_scale: Tensor
     members: list[Member]
+    # An older pickle has none of these:
+    added: Tensor | float = 0.0  # the variance that the model's own rounding adds to each output
+    is_data: dict[str, Tensor] | None = None  # the columns in which rows are near one another
+    local: tuple[LocalVariance | None, ...] = ()  # for each output: its noise there, over the usual
 
     @classmethod
-    def of(cls, found: list[Evidence]) -> "ErrorBars":
-        network = found[0].fit.network
-        return cls(network.rows, network.y_scale, list(map(Member.of, found, shares(found))))
+    def of(
+        cls, found: list[Evidence], problem: Problem, is_outlier: Tensor, added: Tensor
+    ) -> "ErrorBars":
+        best, network = found[0], found[0].fit.network
+        members = list(map(Member.of, found, shares(found)))
+        noise, rows = best.fit.prior.noise, network.rows
+        doubt = members[0].calibration * (best.variances - noise / rows.weights)
+        squares = best.misses.square() / (noise + doubt)
+        # Noise often grows with the target itself, so the prediction is a column too.
+        predictions = rows.among(predicted(network.runner, rows.x, len(noise)).y)
+        x = torch.cat([problem.inputs[: len(rows)], predictions], 1)
+        is_sound = ~is_outlier[:, : len(rows)]
+        pairs = zip(squares, is_sound, strict=True)
+        local = tuple(LocalVariance.of(x[sound], each[sound]) for each, sound in pairs)
+        return cls(rows, network.y_scale, members, added, problem.anatomy.is_data, local)
 
     @isolated(0)
     def deviations(self, model: nn.Module, x: Inputs) -> Tensor:
@@ -61,12 +80,24 @@ class ErrorBars:
         outputs = len(self.y_scale)
         size = max(_CHUNK // outputs, 1) if self.rows.order is None else len(x)
         parts = [predicted(runner, x[i : i + size], outputs) for i in range(0, len(x), size)]
+        factors = torch.cat([self._noise_factors(runner, rows) for rows in parts], 1)
         # A geometric mean, so that a fit that ended far behind does not set the width.
-        variances = [self._variances(each, runner, parts) ** each.share for each in self.members]
-        return torch.stack(variances).prod(0).sqrt().T * self.y_scale
+        variances = [
+            (factors * each.prior.noise + self._doubt(each, runner, parts)) ** each.share
+            for each in self.members
+        ]
+        return (torch.stack(variances).prod(0).T * self.y_scale.square() + self.added).sqrt()
 
-    def _variances(self, member: Member, runner: Runner, parts: list[Rows]) -> Tensor:
-        """The noise, the member's own doubt, and its distance from the prediction."""
+    def _noise_factors(self, runner: Runner, rows: Rows) -> Tensor:
+        factors = torch.ones_like(rows.y.T)
+        if self.is_data and any(self.local):
+            x = torch.cat([data_inputs(runner, rows, self.is_data), rows.y], 1)
+            for factor, local in zip(factors, self.local, strict=True):
+                factor *= local.at(x) if local else 1
+        return factors
+
+    def _doubt(self, member: Member, runner: Runner, parts: list[Rows]) -> Tensor:
+        """The member's posterior variance, and its squared distance from the prediction."""
         blocks = member.hidden, member.heads
         network = Network(runner, self.rows, *blocks, self.y_scale, torch.float64)
         process = gaussian_process(network.linearised(member.weights)[0], member.prior)
@@ -75,7 +106,7 @@ class ErrorBars:
             jacobian, distances = replace(network, rows=rows).linearised(member.weights)
             doubt = member.calibration * process.variance(jacobian).view_as(distances)
             variances.append(doubt + distances.square())
-        return member.prior.noise + torch.cat(variances, 1)
+        return torch.cat(variances, 1)
 
 
 def predicted(runner: Runner, x: Inputs, outputs: int) -> Rows:
@@ -109,6 +140,7 @@ class FitResult:
     _model: nn.Module = field(repr=False)  # a float64 copy, so that later changes do not reach it
     _bars: ErrorBars = field(repr=False)
     _row_shape: tuple[int, ...] = field(repr=False)
+    _columns: list[list[Any]] = field(repr=False)  # the labels of each array of x
 
     @overload
     def predict(self, x: Any, return_std: Literal[False] = ...) -> Tensor: ...
@@ -127,7 +159,11 @@ class FitResult:
         """
         with isolated(0):
             signature = Signature(self._model)
-            inputs = signature.as_taken(signature.read(x).map(lambda array: array.take()))
+            given = signature.read(x)
+            check_as_held(**{array.name: array.values for array in given.rows})
+            for array, fitted in zip(given.rows, self._columns, strict=False):
+                check_columns(array.labels, fitted)
+            inputs = signature.as_taken(given.map(lambda array: array.take()))
             rows = predicted(Runner(self._model, inputs, {}), inputs, len(self.error))
             mean = rows.y.reshape(len(inputs), *self._row_shape)
             if not return_std:

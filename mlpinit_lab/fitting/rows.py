@@ -1,13 +1,13 @@
-"""The training rows in random order, without repeats, so that any first few are a sample."""
+"""The training rows in random order, without copies, so that any first few are a sample."""
 
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Generator, Tensor
 
-from mlpinit_core._data.columns import distinct_rows
 from mlpinit_core._data.inputs import Inputs
 
+from ..copies import find_copies
 from .running import Runner
 
 
@@ -38,16 +38,15 @@ def shuffled_rows(
 ) -> tuple[Rows, Tensor]:
     """The rows; and for each row of `y`, its place among them, or −1 if it has no weight.
 
-    Repeats would pass for proof that there is no noise, so they become one row of more weight.
+    Copies become one row of more weight.
     """
     steps = max(len(y) // len(x), 1)  # the rows of y for each item of x
     is_divisible = len(y) == steps * len(x) and _runs_on_a_part(runner, x, len(y))
-    weights = weights[torch.arange(len(y)) * len(x) // len(y)]
     merged = torch.arange(len(y))
     if is_divisible:
-        weighted = weights[::steps].nonzero()[:, 0]
+        weighted = weights.view(len(x), -1).any(1).nonzero()[:, 0]
         by_item = y.view(len(x), -1)
-        firsts, groups = distinct_rows([*x[weighted].rows, by_item[weighted]])
+        firsts, groups = find_copies(x[weighted].rows, by_item[weighted])
         items = torch.zeros(len(x), dtype=torch.long).index_copy(0, weighted, groups)
         merged = steps * items.repeat_interleave(steps) + merged % steps
         x = x[weighted[firsts]]
@@ -61,6 +60,12 @@ def shuffled_rows(
     if is_divisible and steps == 1:
         rows = replace(rows, x=x[order], order=None)
     return rows, torch.where(weights > 0, places[merged], -1)
+
+
+def data_inputs(runner: Runner, rows: Rows, is_data: dict[str, Tensor]) -> Tensor:
+    """Return, side by side, those columns of the layers' inputs that the fit does not change."""
+    reached = runner.run(rows.x).inputs
+    return rows.among(torch.cat([reached[name][:, is_data[name]] for name in is_data], 1))
 
 
 def _runs_on_a_part(runner: Runner, x: Inputs, rows: int) -> bool:

@@ -89,10 +89,7 @@ class Search:
             return []
         rules = rules[: math.ceil(steps / STEPS_PER_START)]
         starts = [first, *(draw(problem, rule, names, self.generator) for rule in rules[1:])]
-        runs, taken = self._race(rules, starts, count, steps)
-        if runs and count == len(problem.base.rows) and 2 * taken < steps:
-            runs += self._second_race(rules, runs[0].rule.noise, steps - taken)
-        return self._with_more_rows(sorted(runs, key=lambda run: run.best.score))
+        return self._with_more_rows(self._race(rules, starts, count, steps))
 
     def solve(self, names: list[str]) -> list[Run]:
         """Only the output layers, after selecting the units of these hidden ones."""
@@ -101,7 +98,7 @@ class Search:
         network = replace(network, hidden=[])
         weights = weights[-sum(map(math.prod, network.shapes)) :]
         count, steps = self._afforded(network, STEPS_PER_START)
-        return self._with_more_rows(self._race([rule], [(network, weights)], count, steps + 1)[0])
+        return self._with_more_rows(self._race([rule], [(network, weights)], count, steps + 1))
 
     def final(self, runs: list[Run]) -> Fit:
         """The runs' average or the best run, with the output layer solved on all of the rows."""
@@ -126,7 +123,7 @@ class Search:
 
     def _race(
         self, rules: list[StartRule], starts: list[tuple[Network, Tensor]], count: int, steps: int
-    ) -> tuple[list[Run], int]:
+    ) -> list[Run]:
         runs = []
         for rule, (network, weights) in zip(rules, starts, strict=True):
             network = replace(network, rows=network.rows.first(count))
@@ -135,13 +132,6 @@ class Search:
             except LinAlgError:
                 self.notes.add(_FAILED)
         return self._run(runs, steps)
-
-    def _second_race(self, rules: list[StartRule], noise: float, steps: int) -> list[Run]:
-        """A short race has met noise or few rows, where an average of more fits does better."""
-        problem = self.problem
-        rules = [replace(rule, noise=noise) for rule in rules]
-        starts = [draw(problem, rule, problem.anatomy.hidden, self.generator) for rule in rules]
-        return self._race(rules, starts, len(problem.base.rows), steps)[0]
 
     def _race_of_the_noisy(self, runs: list[Run]) -> list[Run]:
         """Clean outputs widen the prior that all share, and a noisy one then overfits."""
@@ -152,8 +142,8 @@ class Search:
         problem = self.problem.only(is_noisy)
         return replace(self, problem=problem, work=TOTAL_WORK / 4).refine(start_rules(problem))
 
-    def _run(self, runs: list[Run], steps: int) -> tuple[list[Run], int]:
-        """The runs take turns. Returns those that finished a round, best first, and their steps."""
+    def _run(self, runs: list[Run], steps: int) -> list[Run]:
+        """The runs take turns. Returns those that finished a round, best first."""
         waiting, taken = list(runs), 0
         while waiting and taken < steps:
             run = waiting.pop(0)
@@ -169,7 +159,7 @@ class Search:
             self.work -= cost * step_work(run.fit.network, len(run.fit.network.rows))
             self.show(run)
             waiting.append(run)
-        return sorted((run for run in runs if run.rounds), key=lambda run: run.best.score), taken
+        return sorted((run for run in runs if run.rounds), key=lambda run: run.best.score)
 
     def _with_more_rows(self, runs: list[Run]) -> list[Run]:
         """The leader goes on alone, in stages that each take half of the work that is left."""
@@ -182,9 +172,7 @@ class Search:
             if count <= done:
                 return runs[:1]
             steps = min(STEPS_PER_START, int(work / step_work(network, count)))
-            grown, _ = self._run(
-                [Run(runs[0].rule, on_more_rows(runs[0].best, base, count))], steps
-            )
+            grown = self._run([Run(runs[0].rule, on_more_rows(runs[0].best, base, count))], steps)
             if not grown:
                 return runs[:1]
             runs = grown
@@ -201,5 +189,5 @@ def on_more_rows(found: Evidence, base: Network, count: int) -> Fit:
         return fit
     network = replace(fit.network, rows=base.rows.first(count))
     noise = (fit.prior.noise * found.errors[:, None]).sqrt().clamp(min=fit.prior.noise)
-    prior = Prior.of(network, fit.tuned, noise, wild_noise(*misses_on(found, network)))
+    prior = Prior.of(network, fit.tuned, noise, wild_noise(network, *misses_on(found, network)))
     return Fit.of(network, prior, fit.weights)

@@ -121,7 +121,7 @@ def begin(network: Network, weights: Tensor, rule: StartRule) -> Fit:
         hidden.append((by_input * by_unit,) if is_sparse else (by_input, by_unit))
     residuals = network.residuals(weights)
     noise = torch.full_like(residuals[:, :1], rule.noise)
-    wild = (residuals.square() / TAIL**2 - 1).clamp(min=0)
+    wild = network.where_suspect((residuals.square() / TAIL**2 - 1).clamp(min=0))
     fit = Fit.of(network, Prior.of(network, hidden, noise, wild), weights)
     wild = evidence(fit).next_prior.wild
     return Fit.of(network, Prior.of(network, hidden, noise, wild), fit.weights)

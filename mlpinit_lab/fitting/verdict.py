@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .averaging import shares
-from .evidence import Evidence, misses_on, spread
+from .evidence import TAIL, Evidence, misses_on, spread
 from .rows import Rows
 
 #: A value is named as an outlier if it is missed by so many of the model's deviations,
@@ -21,22 +21,30 @@ FLATTERING_ROWS = 150
 class Verdict:
     error: Tensor  # for each output, in its own units
     noise: Tensor  # likewise
-    is_outlier: Tensor  # [outputs, rows]
+    wild_misses: Tensor  # [outputs, rows], in y's units; 0 but for those that cost a row its weight
+    is_outlier: Tensor  # [outputs, rows]: missed by enough to be named
 
     @classmethod
     def of(cls, fits: list[Evidence], rows: Rows) -> "Verdict":
         """The best fit's own misses flatter it, since it was chosen by them. So all have a say."""
-        judged = [misses_on(each, replace(each.fit.network, rows=rows)) for each in fits]
+        networks = [replace(each.fit.network, rows=rows) for each in fits]
+        judged = list(map(misses_on, fits, networks))
         misses, variances = judged[0]
-        limits = OUTLYING * spread(misses, variances).sqrt()
-        is_outlier = misses.abs() > limits.clamp(min=MATERIAL)
+        deviations = spread(misses, variances).sqrt()
+        limits = OUTLYING * deviations
+        sizes = networks[0].where_suspect(misses.abs())
+        wild_misses = misses * (sizes > (TAIL * deviations).clamp(min=MATERIAL))
+        is_outlier = sizes > limits.clamp(min=MATERIAL)
         # An outlier may be a failed run or the noise's own tail, so it counts, but only so far.
         misses = torch.stack([each.where(~is_outlier, limits) for each, _ in judged])
         error = (shares(fits) * rows.weights * misses.square()).sum(0).mean(1)
         noise = fits[0].fit.prior.noise[:, 0]
         error += flattery(rows) * (fits[0].errors - noise).clamp(min=0)
-        variance = fits[0].fit.network.y_scale.square()
-        return cls(variance * error, variance * noise, is_outlier)
+        # A jump that any close fit found is in the targets, and so costs every fit as much.
+        error += torch.stack([each.misplaced - each.errors for each in fits]).amax(0).clamp(min=0)
+        error += fits[0].overshoot
+        scale = fits[0].fit.network.y_scale
+        return cls(scale**2 * error, scale**2 * noise, scale[:, None] * wild_misses, is_outlier)
 
 
 def flattery(rows: Rows) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mlpinit_core._data.arrays import CheckedArray, misaligned
+from mlpinit_core._data.arrays import CheckedArray, check_as_held
 from mlpinit_core._model.writing import restore_on_failure
 from mlpinit_core._undoing import atomic
 
@@ -101,7 +101,7 @@ def runs_of(group: Group) -> list[Run]:
     y = _read_rows(group.y, "y", shape.widths[-1], dtype)
     if len(x) != len(y):
         raise ValueError(f"x has {len(x)} rows but y has {len(y)}.")
-    misaligned([group.x, group.y])
+    check_as_held(x=group.x, y=group.y)
     rates = _read_rates(group.lr, len(group.models), x.dtype)
     table = (x, y)
     return [

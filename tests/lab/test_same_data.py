@@ -1,4 +1,4 @@
-"""Every public call takes, refuses and warns of the same data."""
+"""Every public call takes and refuses the same data."""
 
 import warnings
 
@@ -47,15 +47,15 @@ def briefly(monkeypatch):
 
 @every_call
 def test_masked_values_are_refused(call):
-    with pytest.raises(ValueError, match="x has masked values"):
+    with pytest.raises(ValueError, match=r"[xX] has masked values"):
         call(np.ma.masked_greater(X, 1), Y)
     with pytest.raises(ValueError, match="y has masked values"):
         call(X, np.ma.masked_greater(Y, 1))
 
 
 @every_call
-def test_a_shuffled_index_is_warned_of(call):
-    with pytest.warns(UserWarning, match="paired by position"):
+def test_a_shuffled_index_is_refused(call):
+    with pytest.raises(ValueError, match=r"pass y.loc\[[xX].index\]"):
         call(pd.DataFrame(X), pd.Series(Y).sample(frac=1, random_state=0))
 
 

@@ -1,6 +1,5 @@
 """Calls of several arguments, and rows in awkward forms."""
 
-import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -132,16 +131,8 @@ def test_large_whole_numbers_that_differ_by_little_still_vary():
     assert init(stack(4, 8, 1, nn.Tanh).double(), "anchored", x)[0].weight[:, 3].all()
 
 
-def test_a_shuffled_index_is_paired_by_position_with_a_warning():
-    frame = pd.DataFrame(X.numpy())
-    shuffled = pd.Series(Y.numpy(), index=np.random.default_rng(0).permutation(60))
-    with pytest.warns(UserWarning, match="same labels in another order"):
-        assert weights(frame, "halawa", shuffled).equal(weights(X, "halawa", Y))
-
-
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("index", [range(60), range(100, 160)])
-def test_an_equal_or_unrelated_index_gets_no_warning(index):
+def test_an_equal_or_unrelated_index_is_paired_by_position(index):
     y = pd.Series(Y.numpy(), index=index)
     assert weights(pd.DataFrame(X.numpy()), "halawa", y).equal(weights(X, "halawa", Y))
 

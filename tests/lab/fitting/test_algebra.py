@@ -54,11 +54,11 @@ def fit(request, monkeypatch):
     x = 5 + 100 * rows(20)[0]
     y = 3 + 10 * rows(20, 2, seed=1)[0]
     with isolated(0) as generator:
-        wiring = Wiring.of(model, read_sample(model, x, y, generator))
+        wiring = Wiring.of(model, read_sample(model, x, y, generator, weights=uneven(20)))
         plan = make_plan(wiring, METHODS["fitted"], chosen_layers(model, None), Overrides())
         start = draw_layers(plan, METHODS["fitted"], generator, {})
         runner = Runner(model, wiring.sample.x, start.draws)
-        problem = Problem.of(plan, runner, uneven(20), generator)
+        problem = Problem.of(plan, runner, generator)
         network, weights = draw(problem, start_rules(problem)[1], problem.anatomy.hidden, generator)
         hidden = [(uneven(rows, 1), uneven(1, units)) for rows, units in network.shapes[:2]]
         if request.param:

@@ -274,7 +274,7 @@ def test_noise_is_not_fitted_even_if_each_row_is_there_three_times():
 
 def test_on_a_noisy_table_the_network_learns_the_average_of_several_fits():
     split = split_task("grunfeld", 0)
-    model = mlp(split.train.x.shape[1], 100, 1, activation=nn.Sigmoid)
+    model = mlp(split.train.x.shape[1], 32, 32, 1, activation=nn.GELU)
     assert "fitted to the average" in fit(model, *split.train)
     assert relative_error(model(split.test.x), split.test.y) < 0.5
 
@@ -364,11 +364,11 @@ def test_progress_shows_on_request_and_an_interrupt_leaves_the_model_as_it_was(m
 
 
 @pytest.mark.parametrize(
-    "labels", [torch.arange(60) % 3, torch.arange(60) % 2 == 0, (torch.arange(60) % 2).float()]
+    ("outputs", "labels", "loss"),
+    [(3, torch.arange(60) % 3, None), (1, torch.arange(60) % 2 == 0, "binary_cross_entropy")],
 )
-@pytest.mark.parametrize("outputs", [1, 3])
-def test_class_labels_are_refused(labels, outputs):
-    refused(mlp(3, 8, outputs), "fitted", "class labels", x=rows()[0], y=labels)
+def test_a_classification_is_refused(outputs, labels, loss):
+    refused(mlp(3, 8, outputs), "fitted", "class", x=rows()[0], y=labels, loss=loss)
 
 
 def test_whole_numbers_that_are_quantities_are_fitted_as_floats_are():
