@@ -38,7 +38,7 @@ SIGNATURES = {
     ),
     "mlpinit_core.lab.compare": (
         lambda make_model, x, y=None, methods=("pytorch", "aligned"), *, seeds=5,
-        steps=2000, rates=(0.0, 0.001, 0.01, 0.1, 0.3), standardise=True, device=None,
+        steps=2000, rates=None, standardise=True, device=None,
         loss=None, batch_size=None, search=False: ...
     ),
     "mlpinit_core.lab.FittedMLPRegressor": (

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from mlpinit_core._data.columns import looks_like_labels
 from mlpinit_core._losses import SQUARED_ERROR, Score, checked_loss
 from mlpinit_core._random import isolated, on_cpu
 from mlpinit_core._undoing import atomic
@@ -15,11 +16,12 @@ from mlpinit_core._undoing import atomic
 from ..training.descent import Recipe
 from ..training.devices import pick_device
 from .custom import CustomTuner, Training
-from .results import Comparison, MethodResult, method_result, summarise
-from .splits import Part, Split
+from .results import Comparison, MethodResult, method_results, summarise
+from .scaling import suits_raw_rows_only
+from .splits import SPLIT_OVERLAP, Part, Split
 from .starts import DEFAULT, Candidate, MethodSpec, in_terms_of_compare, read_candidates
 from .stats import geometric_mean
-from .tasks import read_rows, read_task
+from .tasks import in_dtype, read_rows, read_task
 from .tuning import RATES, tune
 
 _STEPS = 2000
@@ -36,7 +38,7 @@ def compare(
     *,
     seeds: int = 5,
     steps: int = _STEPS,
-    rates: Sequence[float] = RATES,
+    rates: Sequence[float] | None = None,
     standardise: bool = True,
     device: str | torch.device | None = None,
     loss: str | Score | None = None,
@@ -54,18 +56,20 @@ def compare(
         x: Inputs, as `initialize` takes them; at most 10,000 rows are used.
         y: Targets, unless `x` is a DataLoader of pairs.
         methods: Names in `METHODS`; or a dict from labels to names, to ``(name, options)``, or to
-            functions that initialize a model in place. By default, the plain call's "aligned".
+            functions ``start(model, x, y)`` that initialize a model in place. Those get the
+            training rows as the network will, and may leave out `x` and `y`.
         seeds: How many splits and starts; from 2 to 1000.
         steps: Adam's steps.
-        rates: The learning rates to try; 0 is no training.
+        rates: The learning rates to try; 0 is no training. By default they are 0, 0.001, 0.01,
+            0.1 and 0.3, extended for each method and seed until the best one lies inside.
         standardise: Standardise on the training part: the inputs, unless they are indices; and,
             under "mse", the targets, unless the model ends in an activation or a scaling.
-        device: Where to compute; by default a GPU if one works.
+        device: Where to train. By default, plain MLPs under "mse" on all the rows go to a GPU if
+            one works, and any others stay on the CPU.
         loss: "mse", "cross_entropy", "binary_cross_entropy", or a function of output and target.
             By default it is "mse". The initializers are told it too.
         batch_size: The rows in each step; by default all.
-        search: End runs that have diverged or clearly lost, and extend `rates` for each method
-            and seed until the best one is neither the lowest nor the highest.
+        search: End runs that have diverged or clearly lost, and extend any `rates` likewise.
         run: Your own training, in the place of all the above that trains and splits.
             ``run(model, rate, seed)`` trains the model, and returns its error, or a pair of
             validation and test errors. `x`, `y` and `loss` then serve only the initializers, as
@@ -86,28 +90,46 @@ def compare(
     [('pytorch', True), ('he', True)]
     """
     candidates = read_candidates(methods)
+    extend = search or rates is None
+    rates = RATES if rates is None else rates
     _check_budget(seeds, rates, batch_size)
     if run is not None:
         _check_left_to_run(run, steps, device, batch_size)
-        tuner = CustomTuner(make_model, run, rates, search)
+        tuner = CustomTuner(make_model, run, rates, extend)
         return _with_run(candidates, make_model, x, y, checked_loss(loss), seeds, tuner)
     loss = "mse" if loss is None else loss
     Recipe(steps).check_size(seeds * len(candidates) * len(rates))
-    where = pick_device(device)
+    where = None if device is None else pick_device(device)
     with isolated(0) as generator:
         task = read_task(make_model, x, y, loss, standardise, generator)
         splits = [task.split(generator) for _ in range(seeds)]
     with on_cpu():
         parts = [split.train for split in splits]
         models, refused, notes = _build(candidates, make_model, parts, loss)
+        _check_own_starts(candidates, models, task.rows, parts[0])
         trials = [trial for each in models.values() for trial in zip(each, splits, strict=True)]
         settings: dict[str, Any] = {"loss": task.loss, "batch_size": batch_size, "search": search}
-        tuned = iter(tune(trials, rates, steps, where, **settings))
+        tuned = iter(tune(trials, rates, steps, where, extend=extend, **settings))
     outcomes = {label: [next(tuned) for _ in splits] for label in models}
-    rows = tuple(refused.get(label) or method_result(label, outcomes) for label in candidates)
+    found = method_results(outcomes, SPLIT_OVERLAP, is_classification=task.is_classification)
+    rows = tuple((found | refused)[label] for label in candidates)
     baseline = (_guessing_the_mean(splits),) if task.loss is SQUARED_ERROR else ()
     summary = _CONSTANT if task.is_constant else summarise(rows, outcomes)
     return Comparison(rows, (*task.notes, *notes), summary, task.loss.title, baseline)
+
+
+def _check_own_starts(
+    candidates: dict[str, Candidate], models: dict[str, list[nn.Module]], raw: Part, scaled: Part
+) -> None:
+    """A function that is not handed the rows may have looked at them in their own units."""
+    for label, candidate in candidates.items():
+        is_blind = candidate.function and len(candidate.wants) < 2
+        if is_blind and suits_raw_rows_only(models[label][0], raw, scaled):
+            raise ValueError(
+                f"The start {label!r} suits the rows in their own units, but compare trains on "
+                "standardised ones. Write it as start(model, x, y), which gets those, or pass "
+                "standardise=False."
+            )
 
 
 def _guessing_the_mean(splits: list[Split]) -> str:
@@ -125,15 +147,21 @@ def _with_run(
     tuner: CustomTuner,
 ) -> Comparison:
     with isolated(0) as generator:
-        _, sample = read_rows(make_model, x, y, generator, takes_labels=True)
+        model, sample = read_rows(make_model, x, y, generator, takes_labels=True)
     with on_cpu():
-        part = Part(sample.x, sample.y)  # type: ignore[arg-type]
+        dtype = next(model.parameters()).dtype
+        part = in_dtype(Part(sample.x, sample.y), dtype)  # type: ignore[arg-type]
         models, refused, notes = _build(candidates, make_model, [part] * seeds, loss)
     outcomes = {
-        label: [tuner.tune(label, candidates[label], start, seed) for seed, start in enumerate(own)]
+        label: [
+            tuner.tune(label, candidates[label], start, part, seed)
+            for seed, start in enumerate(own)
+        ]
         for label, own in models.items()
     }
-    rows = tuple(refused.get(label) or method_result(label, outcomes) for label in candidates)
+    has_labels = sample.y is not None and looks_like_labels(sample.y)
+    found = method_results(outcomes, overlap=0, is_classification=has_labels)
+    rows = tuple((found | refused)[label] for label in candidates)
     remarks = (*sample.remarks, *notes, *tuner.notes)
     return Comparison(rows, remarks, summarise(rows, outcomes), "error")
 

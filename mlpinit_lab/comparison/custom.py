@@ -10,6 +10,7 @@ from torch import nn
 
 from .search import RateSearch
 from .seeding import reseeded
+from .splits import Part
 from .starts import Candidate
 from .stats import diverged_last
 from .tuning import Outcome
@@ -31,19 +32,21 @@ class CustomTuner:
         make_model: Callable[[], nn.Module],
         run: Training,
         rates: Sequence[float],
-        search: bool,
+        extend: bool,
     ) -> None:
         self.make_model = make_model
         self.run = run
         self.rates = list(dict.fromkeys(rates))
-        self.search = search
+        self.extend = extend
         self.notes: set[str] = set()
 
-    def tune(self, label: str, candidate: Candidate, start: nn.Module, seed: int) -> Outcome:
+    def tune(
+        self, label: str, candidate: Candidate, start: nn.Module, rows: Part, seed: int
+    ) -> Outcome:
         tests: dict[float, float] = {}
 
         def validation_error(rate: float) -> float:
-            model = self._as_it_starts(candidate, start, seed)
+            model = self._as_it_starts(candidate, start, rows, seed)
             validation, tests[rate] = self._errors(label, model, rate, seed)
             return validation
 
@@ -52,15 +55,17 @@ class CustomTuner:
         wanted = [rate for rate in self.rates if rate]
         while wanted:
             state.record(0, {rate: validation_error(rate) for rate in wanted}, is_last=True)
-            wanted = state.further_rates() if self.search else []
+            wanted = state.further_rates() if self.extend else []
         rate = state.best_rate
         tried, diverged = len(state.latest), len(state.diverged)
         return Outcome(start, rate, tests[rate], tried, diverged, state.is_on_edge, steps=0)
 
-    def _as_it_starts(self, candidate: Candidate, start: nn.Module, seed: int) -> nn.Module:
+    def _as_it_starts(
+        self, candidate: Candidate, start: nn.Module, rows: Part, seed: int
+    ) -> nn.Module:
         """Built anew, on the device that the caller chose. A copy would lose some hooks."""
         with reseeded(2 * seed + 1), torch.no_grad():
-            model = candidate.after_function(self.make_model())
+            model = candidate.after_function(self.make_model(), rows)
         model.load_state_dict(start.state_dict())
         return model
 

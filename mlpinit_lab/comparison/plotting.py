@@ -54,7 +54,7 @@ def dots(
 ) -> None:
     """A row for each label: every seed as a tick, under the geometric mean and its interval.
 
-    A `signed` loss goes below 0, and gets plain means on a linear axis.
+    A `signed` loss reaches 0, and gets plain means on a linear axis.
     """
     for place, (label, values) in enumerate(errors.items()):
         tick: dict[str, Any] = {"color": style(label)["color"], "alpha": 0.45, "markersize": 9}

@@ -1,7 +1,7 @@
 """What `compare` found, as a table and as a sentence."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean, mode
 from typing import TYPE_CHECKING
 
@@ -9,7 +9,6 @@ import numpy as np
 
 from mlpinit_core._tables import Record, Tabular
 
-from .splits import TRAINING_SHARE, VALIDATION_SHARE
 from .starts import DEFAULT
 from .stats import CONFIDENCE, Estimate, geometric_mean, mean, ratio
 from .tuning import Outcome
@@ -17,7 +16,7 @@ from .tuning import Outcome
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_OVERLAP = (1 - TRAINING_SHARE - VALIDATION_SHARE) / TRAINING_SHARE
+_ALL_RIGHT = 0.01  # under this, a classifier's loss says only how sure it is, and has no floor
 _RELEVANT_FACTOR = 1.5  # an interval that holds both 1 and such a factor has settled nothing
 _MIN_SEEDS = 3  # with two, the interval is 13 standard errors wide on each side
 _COLUMNS = {
@@ -52,11 +51,11 @@ class MethodResult:
 
     method: str  #: The method's name, or the label that it was given.
     errors: tuple[float, ...] = ()  #: The test loss for each seed.
-    #: An `Estimate` of the errors' geometric mean, or of their plain mean if any method's loss
-    #: goes below 0.
+    #: An `Estimate` of the errors' geometric mean, or of their plain mean if any loss reaches 0,
+    #: as a classifier's does once it is under 0.01.
     error: Estimate | None = None
     #: An `Estimate` of this method's error over the default's, paired seed by seed. Its interval
-    #: allows for the number of methods, and for the rows that the splits share.
+    #: allows for the number of methods, and for any rows that the seeds' splits share.
     ratio: Estimate | None = None
     rate: float | None = None  #: The learning rate chosen most often, where 0 means no training.
     diverged: int = 0  #: The number of runs that diverged, over all seeds and rates.
@@ -65,7 +64,7 @@ class MethodResult:
     #: cross-entropy.
     accuracy: float | None = None
     #: An `Estimate` of this method's error less the default's. It takes the place of `ratio` for
-    #: a loss that goes below 0, and is None otherwise.
+    #: a loss that reaches 0, and is None otherwise.
     difference: Estimate | None = None
 
 
@@ -121,26 +120,34 @@ class Comparison(Tabular):
         return [*self.notes, *self._baseline, self.summary]
 
 
-def method_result(label: str, outcomes: Mapping[str, Sequence[Outcome]]) -> MethodResult:
-    own = outcomes[label]
-    errors = [outcome.test for outcome in own]
-    default = [outcome.test for outcome in outcomes[DEFAULT]]
-    accuracies = [outcome.accuracy for outcome in own if outcome.accuracy is not None]
-    is_signed = any(outcome.test < 0 for each in outcomes.values() for outcome in each)
+def method_results(
+    outcomes: Mapping[str, Sequence[Outcome]], overlap: float, *, is_classification: bool
+) -> dict[str, MethodResult]:
+    """Summarise each method over its seeds. A loss that reaches 0 has no useful logarithm."""
+    errors = {label: np.array([each.test for each in own]) for label, own in outcomes.items()}
+    least = min(each.min() for each in errors.values())
+    reaches_zero = least <= (_ALL_RIGHT if is_classification else 0)
     # Bonferroni: many methods must not buy a chance winner.
     level = 1 - (1 - CONFIDENCE) / max(1, len(outcomes) - 1)
-    with np.errstate(invalid="ignore"):  # both may have diverged
-        differences = np.subtract(errors, default)
-    return MethodResult(
-        label,
-        tuple(errors),
-        error=mean(errors) if is_signed else geometric_mean(errors),
-        ratio=None if is_signed else ratio(errors, default, level, _OVERLAP),
-        rate=mode(outcome.rate for outcome in own),
-        diverged=sum(outcome.diverged for outcome in own),
-        accuracy=fmean(accuracies) if accuracies else None,
-        difference=mean(differences, level, _OVERLAP) if is_signed else None,
-    )
+
+    def result(label: str) -> MethodResult:
+        own, default = errors[label], errors[DEFAULT]
+        accuracies = [each.accuracy for each in outcomes[label] if each.accuracy is not None]
+        with np.errstate(invalid="ignore"):  # both may have diverged
+            differences = own - default
+        error = mean(own) if reaches_zero else geometric_mean(own)
+        return MethodResult(
+            label,
+            tuple(own.tolist()),
+            error=error if least < 0 else replace(error, low=max(error.low, 0)),
+            ratio=None if reaches_zero else ratio(own, default, level, overlap),
+            rate=mode(each.rate for each in outcomes[label]),
+            diverged=sum(each.diverged for each in outcomes[label]),
+            accuracy=fmean(accuracies) if accuracies else None,
+            difference=mean(differences, level, overlap) if reaches_zero else None,
+        )
+
+    return {label: result(label) for label in outcomes}
 
 
 def summarise(rows: Sequence[MethodResult], outcomes: Mapping[str, Sequence[Outcome]]) -> str:
@@ -175,9 +182,10 @@ def _gap(row: MethodResult) -> Estimate:
 
 
 def _is_inconclusive(row: MethodResult) -> bool:
-    # A difference of log-likelihoods is the logarithm of a ratio too.
-    gap = _gap(row)
-    is_wide = max(-gap.low, gap.high) > np.log(_RELEVANT_FACTOR)
+    # A difference is set beside the error, or beside 1 as a difference of log-likelihoods is.
+    assert row.error
+    gap, size = _gap(row), 1 if row.ratio else min(abs(row.error.value), 1)
+    is_wide = max(-gap.low, gap.high) > size * np.log(_RELEVANT_FACTOR)
     return is_wide or len(row.errors) < _MIN_SEEDS
 
 

@@ -7,6 +7,8 @@ from torch import Tensor
 
 TRAINING_SHARE = 0.6
 VALIDATION_SHARE = 0.2
+#: The test rows over the training rows, by which an interval over splits is widened.
+SPLIT_OVERLAP = (1 - TRAINING_SHARE - VALIDATION_SHARE) / TRAINING_SHARE
 
 
 class Part(NamedTuple):

@@ -1,24 +1,29 @@
 """The starts that `compare` is asked for: methods, with options, and the caller's own functions."""
 
+import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
+from mlpinit_core._data.inputs import Inputs
 from mlpinit_core._losses import Score
 from mlpinit_core._names import choose
+from mlpinit_core._torch import tree_map_only
 from mlpinit_core.initialization import initialize
 from mlpinit_core.registry import METHODS
 
+from ..training.devices import CPU, moved
 from .seeding import seeded_globally
 from .splits import Part
 
 DEFAULT = "pytorch"
 _ARGUMENTS = ("activation", "output_activation", "layers")  # those of `initialize` that may be set
 
-Initializer = Callable[[nn.Module], object]
+#: Takes the model, and then the training rows if it has parameters for them.
+Initializer = Callable[..., object]
 MethodSpec = str | tuple[str, Mapping[str, Any]] | Initializer
 
 
@@ -33,7 +38,7 @@ class Candidate:
     ) -> nn.Module:
         # Twice the seed, because the global state takes the next number.
         with seeded_globally(2 * seed) as generator:
-            model = self.after_function(make_model().cpu())
+            model = self.after_function(moved(make_model(), CPU), rows)
         if self.method:
             method = METHODS[self.method]
             y = rows.y if method.needs_y or method.reads_y else None
@@ -42,15 +47,40 @@ class Candidate:
             )
         return model
 
-    def after_function(self, model: nn.Module) -> nn.Module:
-        result = self.function(model) if self.function else None
+    def after_function(self, model: nn.Module, rows: Part) -> nn.Module:
+        if not self.function:
+            return model
+        device = next(model.parameters()).device
+        x, y = tree_map_only(Tensor, lambda each: each.to(device, copy=True), _as_given(rows))
+        given = {"x": x, "y": y}
+        result = self.function(model, **{name: given[kind] for name, kind in self.wants.items()})
         return result if isinstance(result, type(model)) else model
+
+    @property
+    def wants(self) -> dict[str, str]:
+        """The function's parameters that take x or y: by those names, or else in that order."""
+        _, *parameters = inspect.signature(self.function or (lambda _: None)).parameters.values()
+        named = {each.name: each.name for each in parameters if each.name in ("x", "y")}
+        others = [
+            each.name
+            for each in parameters
+            if each.default is each.empty and each.kind is each.POSITIONAL_OR_KEYWORD
+            if each.name not in named
+        ]
+        return named | dict(zip(others, [kind for kind in "xy" if kind not in named], strict=False))
 
     @property
     def trains(self) -> bool:
         """Whether the start is itself trained on the targets."""
         refines = self.method is not None and METHODS[self.method].options.get("refine", False)
         return self.options.get("refine", refines)
+
+
+def _as_given(rows: Part) -> tuple[Any, Any]:
+    """Several inputs become a tuple, or a dict by name, as `initialize` takes them."""
+    if not isinstance(rows.x, Inputs):
+        return rows.x, rows.y
+    return rows.x.kwargs or (rows.x.args if len(rows.x.args) > 1 else rows.x.args[0]), rows.y
 
 
 def read_candidates(

@@ -8,8 +8,8 @@ import torch
 from torch import Generator, Tensor, nn
 
 from mlpinit_core._data.arrays import numbered
-from mlpinit_core._data.columns import Standardiser, distinct_rows, looks_like_labels, standardised
-from mlpinit_core._data.inputs import Inputs, Signature
+from mlpinit_core._data.columns import Standardiser, looks_like_labels, standardised
+from mlpinit_core._data.inputs import Inputs
 from mlpinit_core._data.sample import Sample, read_sample
 from mlpinit_core._losses import SQUARED_ERROR, Loss, Score, read_loss
 from mlpinit_core._model.budget import affordable_rows
@@ -18,6 +18,8 @@ from mlpinit_core._model.planning import require_visits
 from mlpinit_core._model.tracing import Trace, trace
 from mlpinit_core._model.twin import Twin
 
+from ..copies import find_copies
+from .scaling import find_quantities
 from .seeding import seeded_globally
 from .splits import Part, Split, split_at_random
 
@@ -28,9 +30,9 @@ MIN_ROWS = 10  # so that the validation and the test part have two each
 class Task:
     rows: Part  # x is `Inputs`, in float64
     loss: Loss
-    groups: Tensor  # equal for duplicate rows
+    groups: Tensor  # equal for rows that are copies
     dtype: torch.dtype
-    scales_x: bool
+    scales_x: list[Tensor]  # for each array of rows, the columns to standardise
     scales_y: bool
     notes: tuple[str, ...]
 
@@ -38,27 +40,34 @@ class Task:
     def is_constant(self) -> bool:
         return bool((self.rows.y == self.rows.y[0]).all())
 
+    @property
+    def is_classification(self) -> bool:
+        return self.loss is not SQUARED_ERROR and looks_like_labels(self.rows.y)
+
     def split(self, generator: Generator) -> Split:
         """A new split, standardised on its training part, in the model's dtype."""
         split = split_at_random(self.rows, self.groups, generator)
-        x_scalers = [self._scaler(rows, self.scales_x) for rows in split.train.x.rows]
-        y_scaler = self._scaler(split.train.y, self.scales_y)
 
         def prepared(part: Part) -> Part:
-            scaled = [scale(rows) for scale, rows in zip(x_scalers, part.x.rows, strict=True)]
-            x = part.x.with_rows(scaled).map(self._cast)
-            return Part(x.args[0] if x.is_one_array else x, self._cast(y_scaler(part.y)))
+            x = list(map(_scaled, part.x.rows, split.train.x.rows, self.scales_x))
+            y = _scaled(part.y, split.train.y, torch.tensor(self.scales_y))
+            return in_dtype(Part(part.x.with_rows(x), y), self.dtype)
 
         return Split(*map(prepared, split))
 
-    def _cast(self, values: Tensor) -> Tensor:
-        return values.to(self.dtype) if values.is_floating_point() else values
 
-    @staticmethod
-    def _scaler(training: Tensor, wanted: bool) -> Callable[[Tensor], Tensor]:
-        return (
-            Standardiser.of(training) if wanted and training.is_floating_point() else Tensor.clone
-        )
+def _scaled(rows: Tensor, training: Tensor, columns: Tensor) -> Tensor:
+    return Standardiser.of(training)(rows).where(columns, rows) if columns.any() else rows
+
+
+def in_dtype(part: Part, dtype: torch.dtype) -> Part:
+    """Return the rows as a model of this dtype takes them."""
+
+    def cast(values: Any) -> Any:
+        return values.to(dtype) if values is not None and values.is_floating_point() else values
+
+    x = part.x.map(cast)
+    return Part(x.args[0] if x.is_one_array else x, cast(part.y))
 
 
 def read_task(
@@ -72,7 +81,8 @@ def read_task(
     model, sample = read_rows(make_model, x, y, generator, takes_labels=loss != "mse")
     if sample.y is None or len(sample.x) < MIN_ROWS:
         raise ValueError(f"compare needs targets y, and at least {MIN_ROWS} rows.")
-    found = _traced(model, sample)
+    inputs, quantities = find_quantities(model, sample.x)
+    found = _traced(model, inputs)
     score = read_loss(loss, found)
     score.check(found.output, sample.y)
     is_regression = score is SQUARED_ERROR
@@ -83,12 +93,11 @@ def read_task(
         "loss='cross_entropy' or loss='binary_cross_entropy'."
     )
     return Task(
-        Part(sample.x, sample.y.double() if is_regression else sample.y),
+        Part(inputs, sample.y.double() if is_regression else sample.y),
         score,
         groups,
         _dtype(model),
-        # Standardising would scramble indices, and move targets out of the model's own range.
-        scales_x=standardise and not (sample.x.is_one_array and Signature(model).takes_indices),
+        scales_x=[columns & standardise for columns in quantities],
         scales_y=standardise and is_regression and not _sets_own_range(found),
         notes=(*sample.notes, *sample.on_markers, *duplicates, *([remark] if labels else [])),
     )
@@ -128,9 +137,9 @@ def _dtype(model: nn.Module) -> torch.dtype:
     return dtype
 
 
-def _traced(model: nn.Module, sample: Sample) -> Trace:
-    rows = min(MIN_ROWS, max(2, affordable_rows(model, sample.x[:2])))
-    found = trace(Twin(model), sample.x[:rows], record=True)
+def _traced(model: nn.Module, x: Inputs) -> Trace:
+    rows = min(MIN_ROWS, max(2, affordable_rows(model, x[:2])))
+    found = trace(Twin(model), x[:rows], record=True)
     require_visits(found)
     return found
 
@@ -158,15 +167,15 @@ def _ends_in_activation(found: Trace) -> bool:
 
 def _groups(x: Inputs, y: Tensor) -> tuple[Tensor, list[str]]:
     """Which rows must stay together, and what to say of that."""
-    firsts, groups = distinct_rows([*x.rows, y])
+    firsts, groups = find_copies(x.rows, y)
     groups = firsts.argsort().argsort()[groups]  # numbered as they first appear
     distinct = len(firsts)
     if distinct == len(y):
         return groups, []
-    if distinct >= MIN_ROWS:
-        repeats = len(y) - distinct
-        return groups, [
-            f"{repeats:,} rows are duplicates, and were kept on one side of each split."
-        ]
-    note = f"Only {distinct} rows differ, so duplicates fall on both sides: the test is no test."
-    return torch.arange(len(y)), [note]
+    if distinct < MIN_ROWS:
+        raise ValueError(
+            f"Only {distinct} rows differ, and the rest are their copies. "
+            f"compare needs {MIN_ROWS}, so that some can be held out."
+        )
+    repeats = len(y) - distinct
+    return groups, [f"{repeats:,} rows are duplicates, and were kept on one side of each split."]

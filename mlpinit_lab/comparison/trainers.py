@@ -20,6 +20,7 @@ from mlpinit_core._torch import has_hooks
 from ..training import Group, runs_of
 from ..training.batches import Run, advance
 from ..training.descent import Recipe
+from ..training.devices import CPU, moved
 from ..training.networks import shape_of
 from ..training.rows import Table
 from ..training.sweeps import sweep
@@ -105,7 +106,7 @@ def _stock_loop(how: OneByOne, run: _StockRun, steps: range) -> tuple[nn.Module,
     """A trained copy, and what its optimizer needs to go on."""
     rows = Part(run.rows.x.to(how.device), run.rows.y.to(how.device))  # first, to wake a GPU
     with seeded_globally(steps.start) as generator, torch.enable_grad():
-        model = copy.deepcopy(run.model).to(how.device).train()
+        model = moved(copy.deepcopy(run.model), how.device).train()
         batches = _batches(rows, how.batch_size, generator)
         optimizer = _optimizer(model, how.recipe.optimizer)
         if run.memory:
@@ -117,7 +118,7 @@ def _stock_loop(how: OneByOne, run: _StockRun, steps: range) -> tuple[nn.Module,
             how.loss.value(output(model, x), y).backward()
             optimizer.step()
         optimizer.zero_grad()
-    return model.cpu(), optimizer.state_dict() if steps.stop < how.recipe.steps else None
+    return moved(model, CPU), optimizer.state_dict() if steps.stop < how.recipe.steps else None
 
 
 def _optimizer(model: nn.Module, name: str) -> torch.optim.Optimizer:

@@ -12,6 +12,7 @@ from mlpinit_core._losses import SQUARED_ERROR, Loss
 from mlpinit_core._random import Seeded, isolated
 
 from ..training.descent import Recipe
+from ..training.devices import CPU, pick_device
 from .search import RateSearch, stages
 from .splits import Part, Split
 from .stats import diverged_last
@@ -44,23 +45,25 @@ def tune(
     trials: Sequence[Trial],
     rates: Sequence[float],
     steps: int,
-    device: torch.device,
+    device: torch.device | None,
     cache: Path | None = None,
     *,
     loss: Loss = SQUARED_ERROR,
     batch_size: int | None = None,
     search: bool = False,
+    extend: bool = False,
     optimizer: str = "adam",
 ) -> list[Outcome]:
     """Train with warm-up and cosine decay. The starts themselves are not changed.
 
-    With `search`, hopeless runs end early, and each start's rates extend until its best is inside.
+    With `extend`, each start's rates extend until its best is inside. With `search` they do too,
+    and hopeless runs end early. With no `device`, only networks that can be batched go to a GPU.
     """
     recipe = Recipe(steps, optimizer, "cosine")
     is_plain = loss is SQUARED_ERROR and batch_size is None
-    trainer: Trainer = OneByOne(recipe, device, loss, batch_size)
+    trainer: Trainer = OneByOne(recipe, device or CPU, loss, batch_size)
     if is_plain and all(is_batchable(model, split.train) for model, split in trials):
-        trainer = InBatches(recipe, device, cache)
+        trainer = InBatches(recipe, device or pick_device(None), cache)
 
     tuners = [_Tuner(*trial, trainer, loss, allow_zero_rate=0 in rates) for trial in trials]
     moving = tuple(rate for rate in dict.fromkeys(rates) if rate)
@@ -72,7 +75,9 @@ def tune(
             trainer.advance([run for tuner in wanted for run in tuner.runs], stage)
             for tuner in wanted:
                 tuner.judge(stage, is_last=stage.stop == steps)
-        further = {tuner: tuner.search_state.further_rates() for tuner in wanted if search}
+        further = {
+            tuner: tuner.search_state.further_rates() for tuner in wanted if search or extend
+        }
         wanted = {tuner: new_rates for tuner, new_rates in further.items() if new_rates}
     return [tuner.outcome() for tuner in tuners]
 

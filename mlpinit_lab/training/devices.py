@@ -3,6 +3,11 @@
 import warnings
 
 import torch
+from torch import Tensor, nn
+
+from mlpinit_core._torch import tensors_in, tree_map_only
+
+CPU = torch.device("cpu")
 
 
 def pick_device(device: str | torch.device | None) -> torch.device:
@@ -23,6 +28,15 @@ def pick_device(device: str | torch.device | None) -> torch.device:
     if kind == "cuda" and (fault := _fault_of(torch.device(device))):
         raise ValueError(f"{asked}, but it cannot compute ({fault}). Use 'cpu'.")
     return torch.device(device)
+
+
+def moved(model: nn.Module, device: torch.device) -> nn.Module:
+    """Move the model in place, with the tensors in plain attributes that `to` leaves behind."""
+    for module in model.to(device).modules():
+        for name, value in vars(module).items():
+            if any(tensor.device.type != device.type for tensor in tensors_in(value)):
+                vars(module)[name] = tree_map_only(Tensor, lambda each: each.to(device), value)
+    return model
 
 
 def _fault_of(device: torch.device) -> str | None:
