@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from companion.publishing import write_all
+
 
 def heading(title: str, *columns: str) -> str:
     rule = "|---" * len(columns) + "|"
@@ -19,6 +21,4 @@ def write_table(page: Path, name: str, lines: list[str]) -> None:
     _, found, after = rest.partition(closing)
     if not found:
         raise ValueError(f"{page.name} has no place for this table. Add {opening} and {closing}.")
-    staged = page.with_suffix(".new")
-    staged.write_text("\n".join([before + opening, *lines, "", closing + after]), encoding="utf-8")
-    staged.replace(page)
+    write_all({page: "\n".join([before + opening, *lines, "", closing + after]).encode()})

@@ -12,6 +12,7 @@ from .words import sentence
 
 HOLDS = "holds"
 FAILS = "does not hold"
+UNTOLD = "cannot tell"
 OURS = "ours"  # in the place of a section of the paper
 NOTE = "note"
 KINDS = ("exact", "sampled", "trained")
@@ -44,7 +45,18 @@ class Claim:
     @property
     def judged(self) -> str:
         remark = " (That is not what the text explains.)" if self.surprising else ""
-        return f"**This {self.verdict}.**{remark} {self.found}"
+        return f"**{self.outcome}**{remark} {self.found}"
+
+    @property
+    def outcome(self) -> str:
+        return "This run cannot tell." if self.verdict == UNTOLD else f"This {self.verdict}."
+
+    def found_in(self, run: str) -> str:
+        """The outcome and the measurement, for a page that shows two runs."""
+        outcome = f"In {run} it {self.verdict}"
+        if self.verdict == UNTOLD:
+            outcome = f"{run.capitalize()} cannot tell"
+        return f"**{outcome}.** {self.found}"
 
 
 #: Each notebook's claims, by its number.
@@ -52,18 +64,20 @@ Published = dict[str, list[Claim]]
 
 
 def judge(id: str, holds: object, narrowly: object, values: Mapping[str, object]) -> Claim:
-    """`narrowly` is whether the claim holds under the condition that the catalogue gives it."""
+    """`narrowly` is whether it holds under the catalogue's condition. None means cannot tell."""
     entry = CATALOGUE[choose(id, CATALOGUE, "claim")]
     narrower = f"holds only if {entry['only_if']}" if "only_if" in entry else None
     failed = narrower if narrower and narrowly else FAILS
+    is_untold = holds is None or (narrowly is None and not holds)
+    expected = {True: HOLDS, False: FAILS, UNTOLD: UNTOLD}
     return Claim(
         id,
         entry["says"],
         entry["where"],
         choose(entry["kind"], KINDS, "kind"),
         found=sentence(entry["found"], **values),
-        verdict=HOLDS if holds else failed,
-        expected=narrower or (HOLDS if entry["holds"] else FAILS),
+        verdict=UNTOLD if is_untold else HOLDS if holds else failed,
+        expected=narrower or expected[entry["holds"]],
         brief=sentence(entry.get("brief", ""), **values),
         figure=sentence(entry.get("figure", ""), **values),
     )

@@ -1,8 +1,8 @@
 """Make an executed notebook the same from run to run, and put it in place with its figures."""
 
-import shutil
+import hashlib
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -34,21 +34,42 @@ def tidy(notebook: NotebookNode) -> NotebookNode:
     notebook.metadata.pop("widgets", None)
     record = notebook.metadata.papermill
     notebook.metadata.papermill = {"parameters": record["parameters"], "version": record["version"]}
+    notebook.metadata.code_digest = code_digest(notebook)
     return notebook
+
+
+def code_digest(notebook: NotebookNode) -> str:
+    """By this, a test can tell that a notebook's outputs come from its present code."""
+    code = "\0".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
+    return hashlib.sha256(code.encode()).hexdigest()[:16]
 
 
 def publish(staged: Path, destination: Path) -> None:
     """Replace a notebook by the staged one, and its figures by the files beside that."""
     figures = destination / "figures"
     notebooks = destination / "notebooks"
+    files = {
+        (notebooks if path == staged else figures) / path.name: path.read_bytes()
+        for path in staged.parent.iterdir()
+    }
     with _uninterrupted():
-        figures.mkdir(parents=True, exist_ok=True)
-        notebooks.mkdir(exist_ok=True)
-        for old in figures.glob(f"{number_of(staged)}_*"):
+        write_all(files)
+        for old in set(figures.glob(f"{number_of(staged)}_*")) - set(files):
             old.unlink()
-        for path in staged.parent.iterdir():
-            folder = notebooks if path == staged else figures
-            shutil.move(path, folder / path.name)
+
+
+def write_all(files: Mapping[Path, bytes]) -> None:
+    """Write all of these files, or none. Each is whole beside its place before any is renamed."""
+    drafts = {path: path.with_name(f".{path.name}.draft") for path in files}
+    try:
+        for path, draft in drafts.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(files[path])
+        for path, draft in drafts.items():
+            draft.replace(path)
+    finally:
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)
 
 
 def _tags(cell: NotebookNode) -> list[str]:

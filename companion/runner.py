@@ -107,7 +107,7 @@ def _report_verdicts(published: claims.Published, sources: list[Path]) -> None:
     """Print these notebooks' verdicts, and fail if one is not what its notebook explains."""
     judged = [claim for source in sources for claim in published.get(number_of(source), [])]
     for claim in judged:
-        print(f"{claim.statement} This {claim.verdict}.")
+        print(f"{claim.statement} {claim.outcome}")
     surprises = [
         f"{claim.id}: measured '{claim.verdict}', explained '{claim.expected}'"
         for claim in judged

@@ -8,6 +8,7 @@ import nbformat
 
 from .claims import OURS, Claim, Published
 from .paths import NOTEBOOKS
+from .publishing import write_all
 
 IDEA = (
     "Three squares of inputs. In the first, one unit's output rises across a line through a "
@@ -20,7 +21,7 @@ _FINDINGS = {
         "**With up to three inputs between 0 and 1, the rule often beats PyTorch's default,** even "
         "with several hidden layers, which the author could not show. But on the paper's tasks the "
         "gain comes from steeper units, and the default does as well if you standardise so few "
-        "inputs. On the one task that we tried with a dozen inputs, it gave no gain."
+        "inputs. On the one task that we tried with a dozen inputs, we could show no gain."
     ): ["first-task", "paper-deep", "paper-deep-standardised", "paper-deep-many"],
     (
         "**The derivation slips.** The length 8.41/I is meant to give a unit's weighted sum a "
@@ -134,7 +135,7 @@ def refreshed(page: str, published: Published) -> str:
 
 def update(path: Path, published: Published) -> None:
     page = path.read_text(encoding="utf-8")
-    path.write_text(refreshed(page, published), encoding="utf-8")
+    write_all({path: refreshed(page, published).encode()})
 
 
 def _apart(claims: Iterable[Claim], heading: str, links: dict[str, str]) -> str:

@@ -22,12 +22,17 @@ def plain(value: object) -> str:
 
 
 def sentence(template: str, **values: object) -> str:
-    """As `str.format`, but a field with no format of its own is written by `plain`."""
+    """As `str.format`, but a field with no format of its own is written by `plain`.
+
+    A noun as the format counts: "{n:task}" gives "1 task" or "3 tasks".
+    """
     return _PlainFormatter().format(template, **values)
 
 
 class _PlainFormatter(Formatter):
     def format_field(self, value: Any, format_spec: str) -> str:
+        if format_spec.isalpha() and len(format_spec) > 1:
+            return f"{value} {format_spec}" if value == 1 else f"{value} {format_spec}s"
         return format(value, format_spec) if format_spec else plain(value)
 
 

@@ -8,8 +8,8 @@ import pytest
 from helpers import ROOT, python
 
 from companion import claims, summary
-from companion.notebook import edits
 from companion.paths import SUMMARIES
+from companion.publishing import code_digest
 from mlpinit_core import METHODS
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -37,19 +37,15 @@ def test_a_notebook_ran_cleanly_at_full_size_with_alt_text(path):
     assert all(len(image.metadata["image/png"]["alt"].split()) > 5 for image in images)
 
 
-@pytest.mark.parametrize(
-    "path", [path for path in NOTEBOOKS if path.name[:2] != "10"], ids=lambda path: path.name
-)
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
 def test_a_notebooks_code_is_what_made_its_figures(path):
-    """Otherwise it would pass for a reader's copy, and its checks would be off."""
-    number = path.name[:2]
-    code = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
-    assert edits.digests(cell.source for cell in code) == edits.published(number), (
-        f"Run: make reproduce NB={number}"
-    )
+    number, notebook = path.name[:2], nbformat.read(path, 4)
+    assert code_digest(notebook) == notebook.metadata.code_digest, f"make reproduce NB={number}"
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     outputs = [output.get("data", {}) for cell in code for output in cell.outputs]
     figures = list((ROOT / "figures").glob(f"{number}_*.png"))
-    assert len(figures) == sum("image/png" in output for output in outputs)
+    shown = sum("image/png" in output for output in outputs)
+    assert len(figures) == (0 if number == "10" else shown)  # the template keeps no files
     assert all(figure.with_suffix(".csv").exists() for figure in figures)
 
 

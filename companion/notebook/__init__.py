@@ -8,6 +8,7 @@ from ..experiments import Protocol, errors_by
 from ..networks import first_layer, mlp, seeded_mlp
 from .agreement import agrees, trains_alike
 from .exercises import off
+from .outcomes import above, beats, below, every, some
 from .run import Run
 from .scores import by_task, over_tasks, record
 from .showing import say, source, table
@@ -16,9 +17,13 @@ __all__ = [
     "Protocol",
     "Recipe",
     "Run",
+    "above",
     "agrees",
+    "beats",
+    "below",
     "by_task",
     "errors_by",
+    "every",
     "first_layer",
     "geometric_mean",
     "mean",
@@ -30,6 +35,7 @@ __all__ = [
     "record",
     "say",
     "seeded_mlp",
+    "some",
     "source",
     "table",
     "trains_alike",

@@ -49,12 +49,12 @@ class Exercise:
             ]
             return f"{own[-1] if own else 'Your answer'} gave `{type(error).__name__}: {error}`"
 
-    def attempt(self, code: str, is_untouched: bool) -> None:
+    def attempt(self, code: str, is_live: bool) -> None:
         if fault := self.fault(code):
             markdown(f"**Not yet.** {fault}")
         elif not _blanks(code):
             markdown("**Right.**")
-        elif not is_untouched:
+        elif is_live:
             markdown("The check will run once no `...` is left in this cell.")
         answer = f"```python\n{self.solution}\n```\n\n{self.why}"
         markdown(f"<details><summary>Answer</summary>\n\n{answer}\n\n</details>")

@@ -21,7 +21,7 @@ from ..cache import cache_folder
 from ..experiments import Bench
 from ..paths import FIGURES
 from ..settings import is_full, read_device
-from . import edits, pictures, sliders
+from . import pictures, sliders
 from .exercises import Check, Exercise
 from .showing import markdown
 
@@ -31,11 +31,6 @@ _RECORDED_PACKAGES = ("torch", "numpy", "scipy", "numba", "matplotlib")
 _QUICK = (
     "Quick profile: any training has fewer seeds and steps than in the full run, "
     'which the text describes. Set PROFILE = "full" for that.'
-)
-_TOO_SHORT = "**In this quick run,** which has too few seeds and steps to judge it:"
-_CHANGED = (
-    "> **You have changed or added code.** The text describes the published run, "
-    "and its findings may not apply to yours. No check will stop the notebook."
 )
 
 
@@ -51,9 +46,7 @@ class Run:
         self.bench = Bench(self.device, cache_folder(), self.check)
         self.claims: dict[str, claims.Claim] = {}
         self.seed_count = 1
-        self._is_publishing = bool(self.stage) and self.full
-        self._published_cells = None if self._is_publishing else edits.published(number)
-        self._has_warned = False
+        self._is_live = _is_live()
         self._exercises: dict[str, Exercise] = {}
         if shell := get_ipython():
             shell.register_magic_function(self._attempt, "cell", "exercise")
@@ -61,11 +54,6 @@ class Run:
         # joblib replaces a worker that was idle or has grown. It does so between jobs, losing none.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
         print(f"Full profile, on {self.device}." if self.full else _QUICK)
-
-    @property
-    def is_changed(self) -> bool:
-        """A run that publishes never is: the text must be true of whatever is published."""
-        return not self._is_published(edits.executed(exercises=False))
 
     def pick(self, *, full: T, quick: T) -> T:
         return full if self.full else quick
@@ -81,7 +69,6 @@ class Run:
 
     def show(self, name: str, figure: Figure, alt: str) -> None:
         """Display a figure, and keep it beside the numbers that its axes hold."""
-        self._warn_once()
         numbers = pictures.read_back(figure)
         png = pictures.show(figure, alt)
         if self.stage:
@@ -94,13 +81,12 @@ class Run:
         display({"text/html": sliders.as_html(draw, alt, choices), "text/plain": alt}, raw=True)
 
     def check(self, condition: object, statement: str) -> None:
-        """Hold the text to what it says. After a reader's change, a failure is only a remark."""
-        self._warn_once()
+        """Hold the text to what it says. In Jupyter, where readers change things, only remark."""
         if condition:
             return
-        if not self.is_changed:
+        if not self._is_live:
             raise AssertionError(f"The text says that {statement}, but this run does not.")
-        markdown(f"> In the published run {statement}. With your changes that is not so.")
+        markdown(f"> In the published run {statement}. In yours that is not so.")
 
     def record(self, id: str, holds: object, narrowly: object = False, **values: object) -> None:
         """Judge a claim of claims.toml. A trained one may surprise; `make reproduce` reports it."""
@@ -110,17 +96,13 @@ class Run:
 
     def judge(self, id: str, holds: object, narrowly: object = False, **values: object) -> None:
         """`record` it, and tell the reader."""
-        self._warn_once()
         self.record(id, holds, narrowly, **values)
         claim = self.claims[id]
         outcome = claim.judged
         published = {each.id: each for each in claims.load(FIGURES).get(self.number, [])}
-        if id in published and (self.is_changed or (claim.kind == "trained" and not self.full)):
-            own = f"**In your run it {claim.verdict}.**" if self.is_changed else _TOO_SHORT
-            outcome = (
-                f"**In the published run this {published[id].verdict}.** {published[id].found}"
-                f"\n>\n> {own} {claim.found}"
-            )
+        if not (self.stage and self.full) and published.get(id, claim) != claim:
+            own = "your run" if self.full else "this quick run"
+            outcome = f"{published[id].found_in('the published run')}\n>\n> {claim.found_in(own)}"
         markdown(f"> {claim.quoted}\n>\n> {outcome}")
 
     def exercise(self, number: int, check: Check, *, right: str, wrong: str, why: str) -> None:
@@ -133,16 +115,10 @@ class Run:
     def _attempt(self, line: str, cell: str) -> None:
         if line.strip() not in self._exercises:
             raise UsageError("Run the folded cell above this one first, or use Run All Cells.")
-        is_untouched = self._is_published(edits.digests([f"%%exercise {line}\n{cell}"]))
-        self._exercises[line.strip()].attempt(cell, is_untouched)
-
-    def _is_published(self, digests: set[str]) -> bool:
-        return self._published_cells is None or digests <= self._published_cells
+        self._exercises[line.strip()].attempt(cell, self._is_live)
 
     def finish(self) -> None:
-        """Keep the verdicts, with the device, versions, seeds and code that gave them."""
-        if self.is_changed:
-            markdown(_CHANGED)
+        """Keep the verdicts, with the device, versions and seeds that gave them."""
         if not (self.stage and self.full):
             return
         if self.claims:
@@ -150,16 +126,16 @@ class Run:
         record = json.dumps(self._conditions()) + "\n"
         (self.stage / f"{self.number}_run.json").write_text(record, encoding="utf-8")
 
-    def _warn_once(self) -> None:
-        if not self._has_warned and self.is_changed:
-            self._has_warned = True
-            markdown(_CHANGED)
-
     def _conditions(self) -> dict[str, object]:
         return {
             "device": torch.cuda.get_device_name() if self.device.type == "cuda" else "cpu",
             "python": platform.python_version(),
             **{package: version(package) for package in _RECORDED_PACKAGES},
             "seeds": list(range(self.seed_count)),
-            "cells": sorted(edits.executed()),
         }
+
+
+def _is_live() -> bool:
+    """Whether a person runs this. papermill and nbval tell the kernel that nobody can type."""
+    kernel = getattr(get_ipython(), "kernel", None)
+    return bool(kernel and kernel.get_parent()["content"].get("allow_stdin"))

@@ -8,6 +8,7 @@ import pandas as pd
 from mlpinit_lab.comparison.stats import Estimate, geometric_mean, ratio
 
 from ..experiments import errors_by
+from .outcomes import BEATING
 
 #: Each seed's error, by task and then by method.
 Errors = Mapping[str, Mapping[str, np.ndarray]]
@@ -26,10 +27,10 @@ def over_tasks(errors: Errors, method: str, other: str, overlap: float = 0) -> E
 def record(
     errors: Errors, method: str, other: str = "pytorch", overlap: float = 0
 ) -> dict[str, Estimate | int]:
-    """A task is won if the ratio's whole interval lies below 1, and lost if it lies above."""
+    """A task is won if the method beats the other, and lost if the other beats it."""
     ratios = [ratio(each[method], each[other], overlap=overlap) for each in errors.values()]
-    wins = sum(each.high < 1 for each in ratios)
-    losses = sum(each.low > 1 for each in ratios)
+    wins = sum(each.high < BEATING for each in ratios)
+    losses = sum(each.low > 1 / BEATING for each in ratios)
     return {
         "ratio": over_tasks(errors, method, other, overlap),
         "wins": wins,

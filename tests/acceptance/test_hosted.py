@@ -33,5 +33,5 @@ def test_the_lines_make_a_clone_work_in_a_running_kernel(tmp_path, monkeypatch):
     outputs = str(
         [cell.get("outputs") for cell in nbformat.read(tmp_path / "uploaded.ipynb", 4).cells]
     )
-    assert "In this quick run" in outputs and "You have changed" not in outputs
+    assert "his quick run" in outputs and "In yours that is not so" not in outputs
     assert before <= set(host("pip", "freeze").splitlines())

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from companion import claims, plots
-from companion.notebook import Run, agrees, edits, off, sliders
+from companion.notebook import Run, above, agrees, beats, every, off, sliders, some
 from companion.notebook.exercises import Exercise
 from companion.words import plain, sentence
 from mlpinit_lab.comparison.stats import Estimate
@@ -36,56 +36,64 @@ def test_numbers_are_written_for_a_reader(value, text):
         (True, False, "holds"),
         (False, True, "holds only if there is one input"),
         (False, False, "does not hold"),
+        (None, True, "cannot tell"),
+        (False, None, "cannot tell"),
     ],
 )
 def test_a_verdict_follows_from_the_measurement(holds, narrowly, verdict):
     claim = claims.judge("uniform-planes", holds, narrowly, {"excess": 1.87})
-    assert (claim.verdict, claim.surprising) == (verdict, not narrowly)
+    assert (claim.verdict, claim.surprising) == (verdict, "only if" not in verdict)
     assert "1.9 times" in claim.found
 
 
+@pytest.mark.parametrize(
+    ("ratio", "outcome"),
+    [
+        (Estimate(0.5, 0.3, 0.8), True),
+        (Estimate(0.048, 0.0013, 1.7), None),
+        (Estimate(0.999, 0.998, 0.9995), False),
+        (Estimate(3, 2, 4), False),
+        (Estimate(float("inf"), 0, float("inf")), None),
+    ],
+)
+def test_an_outcome_follows_the_interval_alone(ratio, outcome):
+    assert beats(ratio) is outcome
+    assert above(ratio, 0.95) is (None if outcome is None else not outcome)
+    assert (every(outcome, True), some(outcome, False)) == (outcome, outcome)
+    assert (every(outcome, False), some(outcome, True)) == (False, True)
+
+
+def test_a_count_takes_its_nouns_number():
+    assert sentence("{a:formula}, {b:table}, {b:d}", a=1, b=3) == "1 formula, 3 tables, 3"
+
+
+def test_no_measurement_spells_out_a_size_that_a_run_may_change():
+    sizes = r"\b(two|three|four|five|six|seven|eight) (formula|task|table|seed|regression|network)"
+    texts = [text for entry in claims.CATALOGUE.values() for text in entry.values()]
+    assert [text for text in map(str, texts) if re.search(sizes, text)] == []
+
+
 @pytest.fixture
-def run(monkeypatch):
-    monkeypatch.setattr(edits, "published", lambda number: edits.digests(["WIDTH = 100"]))
+def run():
     return Run("05", "quick", "cpu")
 
 
-def having_run(monkeypatch, *cells):
-    monkeypatch.setattr(edits, "executed", lambda **_: edits.digests(cells))
-
-
-def test_the_published_code_is_held_to_its_text_in_either_profile(run, monkeypatch):
-    having_run(monkeypatch, 'PROFILE = "full"', "WIDTH = 100\n")
+def test_a_run_is_held_to_its_text(run):
     with pytest.raises(AssertionError, match="The text says that it converges"):
         run.check(False, "it converges")
     with pytest.raises(AssertionError, match="Most frameworks draw"):
         run.judge("uniform-defaults", False, count=1)
 
 
-def test_changed_code_is_only_told(run, monkeypatch, capsys):
-    having_run(monkeypatch, "WIDTH = 3")
-    run.check(False, "it converges")
-    said = capsys.readouterr().out
-    assert "The text describes the published run" in said
-    assert "In the published run it converges" in said
-
-
-def test_a_run_that_publishes_is_held_to_its_text_whatever_has_changed(monkeypatch, tmp_path):
-    monkeypatch.setenv("MLPINIT_STAGE", str(tmp_path))
-    having_run(monkeypatch, "WIDTH = 3")
-    with pytest.raises(AssertionError, match="it converges"):
-        Run("05", "full", "cpu").check(False, "it converges")
-
-
 @pytest.mark.parametrize(
-    ("cell", "whose"), [("WIDTH = 100", "this quick run"), ("N = 3", "your run")]
+    ("holds", "words"),
+    [(False, "In this quick run it does not hold"), (None, "This quick run cannot tell")],
 )
-def test_a_verdict_says_whose_each_figure_is(run, monkeypatch, capsys, cell, whose):
-    having_run(monkeypatch, cell)
-    run.judge("steepness-explains", False, ratio=77.0)
-    published, own = capsys.readouterr().out.split(f"**In {whose}")[:2]
-    assert "In the published run this holds" in published and "77" not in published
-    assert "77" in own and ("it does not hold" in own) == (whose == "your run")
+def test_a_verdict_says_whose_each_figure_is(run, capsys, holds, words):
+    run.judge("steepness-explains", holds, ratio=77.0)
+    published, own = capsys.readouterr().out.split(words)[:2]
+    assert "In the published run it holds" in published and "77" not in published
+    assert "77" in own
 
 
 @pytest.mark.parametrize(
@@ -121,7 +129,7 @@ def test_an_exercise_says_what_is_off_and_leaves_the_lesson_alone(capsys, code, 
     lesson = {"torch": torch, "r": "a symbol", "x": torch.zeros(1)}
     state = torch.get_rng_state()
     Exercise(half_check, "share = 1 / 2", "It is fair.", lesson).attempt(
-        code, code == "share = ..."
+        code, is_live=code != "share = ..."
     )
     *verdict, answer = capsys.readouterr().out.splitlines()
     assert [said in line for line in verdict] == ([True] if said else [])

@@ -7,6 +7,7 @@ import re
 from unittest.mock import Mock
 
 import nbformat
+import papermill
 import pytest
 from helpers import ROOT
 from nbclient import NotebookClient
@@ -89,11 +90,25 @@ def test_the_first_experiment_runs_to_its_end_with_other_numbers():
     settings.source = settings.source.replace("WIDTH = 100", "WIDTH = 3")
     settings.source = re.sub("STEPS = .*", "STEPS = 20", settings.source)
     settings.source = re.sub("SEEDS = .*", "SEEDS = 2", settings.source)
-    NotebookClient(notebook).execute()
+    client = NotebookClient(notebook)
+    with client.setup_kernel():
+        client.kc.allow_stdin = True  # as Jupyter does, where a person can type
+        for place, cell in enumerate(notebook.cells):
+            client.execute_cell(cell, place)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     said = " ".join(output.get("data", {}).get("text/plain", "") for output in outputs)
-    assert "The text describes the published run" in said
+    assert "In yours that is not so" in said
     assert not re.search(r"\bnan\b", said)
+
+
+@pytest.mark.slow
+def test_a_check_raises_under_papermill_whatever_its_parameters(tmp_path):
+    code = ["from companion.notebook import Run", "Run('05', 'quick', DEVICE).check(False, 'so')"]
+    notebook = nbformat.read(NOTEBOOKS["05"], 4)
+    notebook.cells = [nbformat.v4.new_code_cell(source) for source in code]
+    nbformat.write(notebook, tmp_path / "a.ipynb")
+    with pytest.raises(papermill.PapermillExecutionError, match="The text says that so"):
+        papermill.execute_notebook(tmp_path / "a.ipynb", None, {"DEVICE": "cpu"})
 
 
 def test_the_template_imports_only_public_names():
@@ -146,6 +161,12 @@ def test_the_template_compares_the_plain_call_and_the_model_as_built_by_the_read
     found, _ = run_template(DEEP_WITH_ITS_OWN_LOSS, "compare = lambda *given, **named: Mock()")
     assert {"aligned", "as built"} <= found["methods"].keys()
     assert found["chosen_loss"] is found["nn"].functional.l1_loss
+
+
+def test_the_template_forgets_the_loss_of_an_earlier_model():
+    found, _ = run_template(DEEP_WITH_ITS_OWN_LOSS, "compare = lambda *given, **named: Mock()")
+    exec(SMALL_SINE, found)
+    assert found["given_loss"]() is None
 
 
 def test_the_template_says_what_make_model_must_be():

@@ -1,18 +1,20 @@
 """`make reproduce`, on small notebooks in a scratch project."""
 
+import errno
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import nbformat
 import pytest
 from helpers import ROOT
 from nbformat.v4 import new_code_cell, new_notebook
 
-from companion import runner
+from companion import publishing, runner
 
 DRAW = """
 from companion.notebook import Run, plots
@@ -137,6 +139,26 @@ def test_a_failure_publishes_nothing(project, cell, words):
         and words in complaints
         and published(project) == before
     )
+
+
+def test_a_full_disk_leaves_what_was_published(project, tmp_path, monkeypatch):
+    write(project, "1")
+    stage = tmp_path / "stage"
+    stage.mkdir()
+    for name in ("01_a.ipynb", "01_line.csv", "01_line.png"):
+        (stage / name).write_text("new")
+    before, room, write_bytes = published(project), iter([3, 3, 1]), Path.write_bytes
+
+    def until_full(path, data):
+        if write_bytes(path, data[: next(room)]) < len(data):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(Path, "write_bytes", until_full)
+        publishing.publish(stage / "01_a.ipynb", project)
+    assert published(project) == before
+    publishing.publish(stage / "01_a.ipynb", project)
+    assert published(project) == {path.name: b"new" for path in stage.iterdir()}
 
 
 @pytest.mark.slow
