@@ -14,6 +14,7 @@ from mlpinit_core._data.columns import distinct_rows, has_few_values, standardis
 
 _SAME_TARGET = 1e-4  # of the targets' deviation: what rounding leaves
 _REPLICATES = 5  # so many rows at each of a few settings are an experiment, and no accident
+_TIGHT = 0.35  # of the way to the next cluster; the steps of a staircase reach a half
 _NEIGHBOURS = 32  # the most near copies of one row that are found
 _DIMENSIONS = 10  # a tree's search is slow in more
 _FALSE_DISCOVERIES = 0.05
@@ -28,6 +29,8 @@ def find_copies(x: list[Tensor], y: Tensor) -> tuple[Tensor, Tensor]:
     targets = y.reshape(len(y), -1).double()
     firsts, exact = distinct_rows([inputs, targets])
     sets = _near_copies(standardised(torch.cat([inputs, targets], 1))[firsts])[exact]
+    if _are_jittered(standardised(inputs), targets):
+        sets = distinct_rows([targets])[1]
 
     firsts, settings = distinct_rows([inputs])
     scaled = standardised(targets)
@@ -39,6 +42,16 @@ def find_copies(x: list[Tensor], y: Tensor) -> tuple[Tensor, Tensor]:
     sets = sets.where(~is_observation, len(y) + exact.argsort(stable=True).argsort())
     _, firsts_of_sets, numbers = np.unique(sets.numpy(), return_index=True, return_inverse=True)
     return torch.from_numpy(firsts_of_sets), torch.from_numpy(numbers)
+
+
+def _are_jittered(x: Tensor, y: Tensor) -> bool:
+    """Whether each of many targets belongs to a tight cluster of rows, as after augmentation."""
+    firsts, sets = distinct_rows([y])
+    if has_few_values(y) or 2 * len(firsts) > len(y):
+        return False
+    centres = torch.zeros_like(x[firsts]).index_add(0, sets, x) / sets.bincount()[:, None]
+    spacing = torch.cdist(centres, centres).fill_diagonal_(torch.inf).amin(1)
+    return bool(((x - centres[sets]).norm(dim=1) / spacing[sets]).quantile(0.9) < _TIGHT)
 
 
 def _near_copies(rows: Tensor) -> Tensor:

@@ -77,7 +77,12 @@ def check_as_held(**arrays: Any) -> None:
         _check_unmasked(values, name)
     indexes = [(name, table.index) for name, table in arrays.items() if hasattr(table, "iloc")]
     for (first, order), (name, index) in combinations(indexes, 2):
-        if not index.equals(order) and set(index) == set(order):
+        if index.equals(order):
+            continue
+        shared = set(index) & set(order)
+        # A frame that was built from an array counts from 0, and its labels mean nothing.
+        is_numbered = any(list(each) == list(range(len(each))) for each in (index, order))
+        if shared and (shared == set(index) or not is_numbered):
             raise ValueError(
                 f"The indexes of {first} and {name} hold the same labels in another order. To pair "
                 f"rows by label, pass {name}.loc[{first}.index]; by position, {name}.to_numpy()."

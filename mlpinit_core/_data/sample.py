@@ -1,7 +1,6 @@
 """A sample of bounded size from arrays or from a loader, as checked CPU tensors."""
 
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
@@ -20,6 +19,8 @@ from .markers import filled, find_markers
 
 MAX_ROWS = 10_000
 _MAX_INDICES = 5_000_000  # a sampler may be endless
+_STREAM_SAMPLES = 30  # a stream too, so it is read only until it has given so many samples
+_MAX_BATCHES = 50_000  # or so many batches, since small ones are slow
 _PILOT_ROWS = 2  # the fewest that batch normalisation runs on
 
 #: From the first few rows, how many rows can be afforded.
@@ -33,7 +34,7 @@ class Sample:
     x: Inputs
     y: Tensor | None = None
     notes: tuple[str, ...] = ()
-    positions: Tensor | None = None  # of the rows, in the caller's arrays
+    positions: Tensor | None = None  # of the rows, in the caller's arrays or dataset
     weights: Tensor | None = None  # of the rows, which are all above 0
     names: tuple[tuple[str, list[Any]], ...] = ()  # of each array of rows, and of its columns
 
@@ -79,7 +80,7 @@ def read_sample(
     limit: Limit = lambda _: MAX_ROWS,
     weights: Any = None,
 ) -> Sample:
-    """A random sample of the rows. Of a loader that is only a stream, it is the first of them."""
+    """Return a random sample of the rows whose weight is not 0."""
     signature = Signature(model)
     if isinstance(x, Dataset):
         raise TypeError("x is a Dataset. Wrap it in a DataLoader with a batch_size.")
@@ -112,7 +113,7 @@ def _from_arrays(
     notes = []
     if len(kept) > most:
         notes.append(f"Sampled {most:,} of the {len(kept):,} rows.")
-        kept = kept[torch.randperm(len(kept), generator=generator)[:most].sort().values]
+    kept = kept[_random_places(len(kept), most, generator)]
     taken = None if targets is None else _numbers(targets.take(kept))
     sample = _sample(signature, inputs, _take(inputs, kept), taken, notes)
     return replace(sample, positions=kept, weights=weights[kept].double())
@@ -144,47 +145,59 @@ def _from_loader(
     signature.key = _key_of_argument(model, signature, first)
     x, rest = signature.split(first)
     inputs = signature.read(x, "a batch of x")
-    notes = _judge_first_batch(inputs, rest, wants_y)
+    _check_first_batch(inputs, rest, wants_y)
     most = limit(_pilot(signature, inputs))
-    sampled = _resampled(loader, most, generator)
+    items = [] if _is_stream(loader) else list(islice(loader.sampler, _MAX_INDICES))
+    chosen = [items[i] for i in _random_places(len(items), most, generator).tolist()]
+    batches: Iterable = chain([first], stream)
+    if chosen:
+        size, collate = loader.batch_size, loader.collate_fn
+        batches = DataLoader(loader.dataset, size, sampler=chosen, collate_fn=collate)
 
-    batches: list[Inputs] = []
-    targets: list[Tensor] = []
-    count = 0
-    for batch in sampled or chain([first], stream):
+    rows, y, count = _reservoir(signature, batches, wants_y, most)
+    total = max(count, len(items))
+    notes = [f"Sampled {most:,} of {total:,} rows from the loader."] if total > most else []
+    sample = _sample(signature, inputs, rows, y, notes)
+    has_positions = len(chosen) == count and all(isinstance(each, int) for each in chosen)
+    return replace(sample, positions=torch.tensor(chosen)) if has_positions else sample
+
+
+def _is_stream(loader: DataLoader) -> bool:
+    """Whether it cannot be asked for the rows that we choose."""
+    return isinstance(loader.dataset, IterableDataset) or not loader.batch_size
+
+
+def _random_places(count: int, most: int, generator: torch.Generator) -> Tensor:
+    if count <= most:
+        return torch.arange(count)
+    return torch.randperm(count, generator=generator)[:most].sort().values
+
+
+def _reservoir(
+    signature: Signature, batches: Iterable, wants_y: bool, most: int
+) -> tuple[Inputs, Tensor | None, int]:
+    """Return at most so many random rows of the batches, their targets, and how many were read.
+
+    The first rows may be sorted. So each row draws a key, and those with the least keys are kept.
+    """
+    generator = torch.Generator().manual_seed(0)
+    keys, parts, targets, count = [], [], [], 0
+    for batch in islice(batches, _MAX_BATCHES):
         x, rest = signature.split(batch)
         inputs = signature.read(x, "a batch of x")
-        kept = torch.arange(min(len(inputs), most - count))
-        batches.append(_take(inputs, kept))
+        count += len(inputs)
+        drawn = torch.rand(len(inputs), generator=generator)
+        kept = (drawn < 2 * most / count).nonzero()[:, 0]  # a larger key can hardly win
+        if len(kept):
+            keys.append(drawn[kept])
+            parts.append(_take(inputs, kept))
         if wants_y and rest:
             targets.append(_targets(rest[0], len(inputs), "a batch of y").take(kept))
-        count += len(kept)
-        if count == most:
-            which = (
-                f"Sampled {most:,} of the loader's"
-                if sampled
-                else f"Read the loader's first {most:,}"
-            )
-            notes.append(f"{which} rows.")
+        if count >= _STREAM_SAMPLES * most:
             break
-    y = _numbers(torch.cat(targets)) if targets else None
-    return _sample(signature, inputs, _joined(batches), y, notes)
-
-
-def _resampled(loader: DataLoader, most: int, generator: torch.Generator) -> DataLoader | None:
-    """Return a loader of so many random rows, if this one has more and can be asked for them.
-
-    Its first rows may be sorted, and would then give the wrong mean, or only some of the classes.
-    """
-    if isinstance(loader.dataset, IterableDataset) or not loader.batch_size:
-        return None
-    indices = list(islice(loader.sampler, _MAX_INDICES))
-    if len(indices) <= most:
-        return None
-    chosen = [indices[i] for i in torch.randperm(len(indices), generator=generator)[:most].tolist()]
-    return DataLoader(
-        loader.dataset, loader.batch_size, sampler=chosen, collate_fn=loader.collate_fn
-    )
+    kept = torch.cat(keys).argsort()[:most].sort().values
+    y = _numbers(torch.cat(targets)[kept]) if targets else None
+    return _joined(parts)[kept], y, count
 
 
 def _sample(
@@ -245,22 +258,16 @@ def _joined(batches: list[Inputs]) -> Inputs:
     return first.with_rows([torch.cat(piece) for piece in pieces])
 
 
-def _judge_first_batch(inputs: Inputs, rest: list[Any], wants_y: bool) -> list[str]:
-    if len(rest) <= 1:
-        return []
-    if inputs.is_one_array and inputs.args[0].values.ndim == 1:
+def _check_first_batch(inputs: Inputs, rest: list[Any], wants_y: bool) -> None:
+    if len(rest) > 1 and inputs.is_one_array and inputs.args[0].values.ndim == 1:
         raise ValueError(
             "The DataLoader yields columns, as it does for rows that are lists. Give it tensors."
         )
-    if not wants_y:
-        return []
-    place = len(inputs.args) + len(inputs.kwargs)
-    note = (
-        f"Each batch holds {len(rest)} items beyond the model's inputs. The first of them, "
-        f"item {place} counting from 0, was taken as the target. Yield (x, y) pairs to be sure."
-    )
-    warnings.warn(note, UserWarning, stacklevel=1)
-    return [note]
+    if len(rest) > 1 and wants_y:
+        raise ValueError(
+            f"Each batch holds {len(rest)} items beyond the model's inputs, and any of them may "
+            "be the target. Yield (x, y) pairs."
+        )
 
 
 def _check_rows_differ(inputs: Inputs) -> None:

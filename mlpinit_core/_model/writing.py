@@ -47,6 +47,6 @@ def _cast(value: Tensor, tensor: Tensor, name: str) -> Tensor:
     value = value.to(tensor.dtype)
     if not (value.amax().isfinite() and value.amin().isfinite()):
         raise ValueError(
-            f"Layer {name!r} overflows {tensor.dtype}. Normalise x, or use a wider dtype."
+            f"Layer {name!r} overflows {tensor.dtype}. Normalise x and y, or use a wider dtype."
         )
     return value

@@ -16,7 +16,7 @@ from mlpinit_core._undoing import atomic
 from ..training.descent import Recipe
 from ..training.devices import pick_device
 from .custom import CustomTuner, Training
-from .results import Comparison, MethodResult, method_results, summarise
+from .results import Comparison, MethodResult, method_results, on_edges, summarise
 from .scaling import suits_raw_rows_only
 from .splits import SPLIT_OVERLAP, Part, Split
 from .starts import DEFAULT, Candidate, MethodSpec, in_terms_of_compare, read_candidates
@@ -62,7 +62,8 @@ def compare(
         steps: Adam's steps.
         rates: The learning rates to try; 0 is no training. By default they are 0, 0.001, 0.01,
             0.1 and 0.3, extended for each method and seed until the best one lies inside.
-        standardise: Standardise on the training part: the inputs, unless they are indices; and,
+        standardise: Standardise on the training part: the inputs that a Linear layer gets as they
+            are; and,
             under "mse", the targets, unless the model ends in an activation or a scaling.
         device: Where to train. By default, plain MLPs under "mse" on all the rows go to a GPU if
             one works, and any others stay on the CPU.
@@ -115,7 +116,8 @@ def compare(
     rows = tuple((found | refused)[label] for label in candidates)
     baseline = (_guessing_the_mean(splits),) if task.loss is SQUARED_ERROR else ()
     summary = _CONSTANT if task.is_constant else summarise(rows, outcomes)
-    return Comparison(rows, (*task.notes, *notes), summary, task.loss.title, baseline)
+    remarks = (*task.notes, *notes, *on_edges(outcomes))
+    return Comparison(rows, remarks, summary, task.loss.title, baseline)
 
 
 def _check_own_starts(
@@ -162,7 +164,7 @@ def _with_run(
     has_labels = sample.y is not None and looks_like_labels(sample.y)
     found = method_results(outcomes, overlap=0, is_classification=has_labels)
     rows = tuple((found | refused)[label] for label in candidates)
-    remarks = (*sample.remarks, *notes, *tuner.notes)
+    remarks = (*sample.remarks, *notes, *tuner.notes, *on_edges(outcomes))
     return Comparison(rows, remarks, summarise(rows, outcomes), "error")
 
 

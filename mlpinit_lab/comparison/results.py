@@ -172,6 +172,17 @@ def summarise(rows: Sequence[MethodResult], outcomes: Mapping[str, Sequence[Outc
     return " ".join(filter(None, sentences))
 
 
+def on_edges(outcomes: Mapping[str, Sequence[Outcome]]) -> list[str]:
+    """Name the methods whose best rate may lie beyond those that were tried."""
+    labels = [
+        label
+        for label, own in outcomes.items()
+        if all(each.on_edge and each.tried > 1 for each in own)
+    ]
+    note = f"The best rate was always the lowest or the highest one tried for: {', '.join(labels)}."
+    return [note] if labels else []
+
+
 def _gap(row: MethodResult) -> Estimate:
     """How far above the default: a difference, or the logarithm of a ratio."""
     if row.ratio:

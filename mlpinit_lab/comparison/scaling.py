@@ -6,49 +6,48 @@ from itertools import product
 import torch
 from torch import Tensor, nn
 
-from mlpinit_core._data.columns import as_matrix, standardised, varies
-from mlpinit_core._data.inputs import Inputs, Signature
+from mlpinit_core._data.columns import as_matrix, varies
+from mlpinit_core._data.inputs import Inputs
+from mlpinit_core._losses import is_binary
 from mlpinit_core._model.tracing import trace
 from mlpinit_core._model.twin import Twin
 
 from .splits import Part
 
-_PROBE_ROWS = 32
+_PROBE_ROWS = 4
 _PLAINLY = 20  # a factor by which no usual start misses the size that suits its rows
 
 
 def find_quantities(model: nn.Module, x: Inputs) -> tuple[Inputs, list[Tensor]]:
     """Return x with its quantities as floats, and for each array of rows their columns.
 
-    Beside other inputs, whole numbers may be indices, lengths or masks, which scaling would ruin.
-    Whatever their dtype, they are quantities only if a Linear layer takes them as they are.
+    A quantity is a column that a Linear layer gets as it is. The model has its own use for any
+    other, as an index, a mask, a logarithm or a scaling, and standardising would ruin that.
     """
-    if x.is_one_array and not Signature(model).takes_indices:
-        return x, [torch.tensor(True)]
-    columns = [as_matrix(rows.double()) for rows in x.rows]
-    is_fraction = [(each != each.round()).any(0) for each in columns]
+    generator = torch.Generator().manual_seed(0)
+
+    def marked(rows: Tensor) -> Tensor:
+        """With values that occur nowhere else, and that still round down to the same index."""
+        return rows + torch.rand(rows.shape, dtype=torch.float64, generator=generator) / 2
+
     # A Linear layer runs only on floats, and an Embedding only on integers.
-    forms = [[rows] if rows.is_floating_point() else [rows.double(), rows] for rows in x.rows]
-    for arrays in product(*forms):
-        probe = x.with_rows(list(arrays))[:_PROBE_ROWS]
+    few = x[:_PROBE_ROWS].rows
+    is_mask = [len(few) > 1 and is_binary(rows) for rows in x.rows]
+    forms = [
+        [rows] if mask else [marked(rows), rows] for rows, mask in zip(few, is_mask, strict=True)
+    ]
+    found = [torch.tensor(False)] * len(few)
+    for probe in product(*forms):
         with suppress(ValueError):
-            reached = _layer_inputs(Twin(model), probe)
+            reached = _layer_inputs(Twin(model), x[:_PROBE_ROWS].with_rows(list(probe)))
+            values = torch.cat([rows.flatten() for rows in reached.values()])
             found = [
-                fraction | _is_among(as_matrix(rows.double()), list(reached.values()))
-                for fraction, rows in zip(is_fraction, probe.rows, strict=True)
+                torch.isin(as_matrix(rows.double()), values).all(0) & (rows is not given)
+                for rows, given in zip(probe, few, strict=True)
             ]
-            pairs = zip(arrays, x.rows, found, strict=True)
-            return x.with_rows([new if each.any() else old for new, old, each in pairs]), found
-    return x, is_fraction
-
-
-def _is_among(columns: Tensor, reached: list[Tensor]) -> Tensor:
-    """Flag the columns that some layer gets, at most scaled and shifted."""
-    # Any function of two values is such, an Embedding's too.
-    is_graded = torch.tensor([len(column.unique()) > 2 for column in columns.T])
-    alike = [standardised(rows) for rows in reached if len(rows) == len(columns)]
-    correlations = standardised(columns).T @ torch.cat([0 * columns, *alike], 1) / len(columns)
-    return is_graded & (correlations.abs() > 1 - 1e-9).any(1)
+            break
+    pairs = zip(x.rows, found, strict=True)
+    return x.with_rows([rows.double() if each.any() else rows for rows, each in pairs]), found
 
 
 def suits_raw_rows_only(model: nn.Module, raw: Part, scaled: Part) -> bool:

@@ -17,6 +17,7 @@ from mlpinit_core._model.layers import checked_model, linear_layers
 from mlpinit_core._model.planning import require_visits
 from mlpinit_core._model.tracing import Trace, trace
 from mlpinit_core._model.twin import Twin
+from mlpinit_core._names import listed
 
 from ..copies import find_copies
 from .scaling import find_quantities
@@ -87,11 +88,19 @@ def read_task(
     score.check(found.output, sample.y)
     is_regression = score is SQUARED_ERROR
     groups, duplicates = _groups(sample.x, sample.y)
-    labels = is_regression and looks_like_labels(sample.y)
-    remark = (
-        "y looks like class labels, but was scored by squared error. For classification, pass "
-        "loss='cross_entropy' or loss='binary_cross_entropy'."
-    )
+    notes = [*sample.notes, *sample.on_markers, *duplicates]
+    if is_regression and looks_like_labels(sample.y):
+        notes.append(
+            "y looks like class labels, but was scored by squared error. For classification, pass "
+            "loss='cross_entropy' or loss='binary_cross_entropy'."
+        )
+    own = [
+        sample.column_name(place, column)
+        for place, columns in enumerate(quantities)
+        for column in (~columns.flatten()).nonzero()[:, 0].tolist()
+    ]
+    if own and standardise:
+        notes.append(f"Not standardised, as no Linear layer gets them unchanged: {listed(own)}.")
     return Task(
         Part(inputs, sample.y.double() if is_regression else sample.y),
         score,
@@ -99,7 +108,7 @@ def read_task(
         _dtype(model),
         scales_x=[columns & standardise for columns in quantities],
         scales_y=standardise and is_regression and not _sets_own_range(found),
-        notes=(*sample.notes, *sample.on_markers, *duplicates, *([remark] if labels else [])),
+        notes=tuple(notes),
     )
 
 

@@ -109,6 +109,7 @@ def fit_plan(
     added, on_modes = rehearse(
         plan.wiring.model, Start(draws, buffers), problem.base, verdict.error
     )
+    added += verdict.unseen
     verdict = replace(verdict, error=verdict.error + added)
 
     is_set_aside = verdict.is_outlier.any(0)[problem.places] | (problem.places < 0)
@@ -133,7 +134,7 @@ def fit_plan(
 def _positions(is_chosen: Tensor, sample: Sample) -> Tensor:
     """Return the caller's positions of these rows of the sample."""
     items = (is_chosen.nonzero()[:, 0] * len(sample.x) // len(is_chosen)).unique()
-    return items if sample.positions is None else sample.positions[items]
+    return items if sample.positions is None else sample.positions[items].unique()
 
 
 def _error_with(is_set_aside: Tensor, error: Tensor, runner: Runner, sample: Sample) -> Tensor:

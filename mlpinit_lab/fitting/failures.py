@@ -12,8 +12,9 @@ from mlpinit_core._data.columns import has_few_values
 
 from .neighbours import subspaces
 
-_FAR = 1000  # times the other targets' range: no quantity jumps so far to one exact value
+_FAR = 1e5  # times the other targets' range: no quantity jumps so far to one exact value
 _FAR_NINES = 10  # the same for 999 and its like, which may also be a price
+_LEVELS = 6  # more may be rounded readings
 _SMOOTH_SHARE = 0.75  # of the rows off a plateau, those whose nearest row is off it too
 _CENTRES = 200  # the most rows whose surroundings are searched, which bounds the work
 _SIGNIFICANCE = 0.01  # how often failed runs may crowd by chance, and be fitted
@@ -42,9 +43,12 @@ def _code_among(values: list[float]) -> float | None:
     return None
 
 
-def varies_smoothly(x: Tensor, y: Tensor) -> bool:
-    """Whether one output can have failed runs. Labels, counts and rare amounts cannot."""
-    if has_few_values(y):
+def can_fail(x: Tensor, y: Tensor, *, is_noisy: bool, has_tail: bool) -> bool:
+    """Whether one output varies smoothly enough for a far value to be a failed run.
+
+    Labels, counts and rare amounts do not, nor does noise whose tail runs on to those values.
+    """
+    if len(y.unique()) <= _LEVELS or (is_noisy and (has_tail or has_few_values(y))):
         return False
     is_off = y != y.mode().values
     if is_off.double().mean() > 0.5:

@@ -85,12 +85,6 @@ def on_errors(problem: Problem, verdict: Verdict) -> Iterator[str]:
                 f"Warning: the fit explains almost nothing of output {output}. "
                 "Either it is mostly noise, or it needs more rows or fewer inputs."
             )
-    inputs = max(int(columns.sum()) for columns in problem.anatomy.is_data.values())
-    if 2 * inputs > len(problem.base.rows):
-        yield (
-            f"Warning: among {inputs:,} inputs, some will explain so few rows by chance. The true "
-            "error may be hundreds of times the expected one. Check it on rows that you hold out."
-        )
 
 
 def on_outliers(outliers: Tensor, error: Tensor) -> Iterator[str]:

@@ -1,15 +1,18 @@
 """Fit once with heavy tails; and again, if what that ignored was no failed run."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import torch
 
 from mlpinit_core._data.columns import standardised, varies
 
-from .failures import find_lone, varies_smoothly
+from .failures import can_fail, find_lone
 from .jumps import edge_error, jump_errors
+from .problem import Problem
 from .search import Run, Search
 from .starts import start_rules
 from .verdict import Verdict
@@ -18,6 +21,8 @@ from .verdict import Verdict
 Stage = Callable[[Search], list[Run]]
 
 _MUCH = 0.1  # of an output's variance
+_MANY_INPUTS = 20  # and one for every ten rows: with fewer, the misses stay about right
+_FOLDS = 5  # one row in so many is then held out from a trial fit
 
 
 class Found(NamedTuple):
@@ -29,11 +34,10 @@ class Found(NamedTuple):
 def refine_or_solve(search: Search) -> list[Run]:
     problem = search.problem
     if problem.anatomy.hidden and varies(problem.base.rows.y).any():
-        layers = problem.base.runner.twin.copy
-        drawn = {name: value.clone() for name, value in layers.state_dict().items()}
+        undo = _undoing(problem)
         if runs := search.refine(start_rules(problem)):
             return runs
-        layers.load_state_dict(drawn)
+        undo()
         search.notes.add("Refinement was left out: the network is too large for it, or overflows.")
     return select_and_solve(search)
 
@@ -43,29 +47,64 @@ def select_and_solve(search: Search) -> list[Run]:
 
 
 def find_weights(stage: Stage, search: Search) -> Found:
+    """Run the stage, and judge the fit that it finds."""
+    problem = search.problem
+    rows = len(problem.base.rows)
+    if problem.inputs.shape[1] < max(_MANY_INPUTS, rows / 10) or rows < _FOLDS:
+        return _with_signal(stage, search)
+    # Some of so many inputs explain the rows by chance, and only rows held out from all can tell.
+    count = rows - rows // _FOLDS
+    base = replace(problem.base, rows=problem.base.rows.first(count))
+    trial = replace(
+        problem, base=base, targets=problem.targets[:, :count], inputs=problem.inputs[:count]
+    )
+    undo = _undoing(problem)
+    fit = _judged(stage, replace(search, problem=trial, notes=set())).runs[0].best.fit
+    misses = replace(fit.network, rows=problem.base.rows).residuals(fit.weights)[:, count:]
+    undo()
+    found = _with_signal(stage, search)
+    is_sound = ~found.verdict.is_outlier[:, count:]
+    error = (misses * is_sound).square().mean(1) * fit.network.y_scale.square()
+    unseen = (error - found.verdict.error).clamp(min=0)
+    return found._replace(verdict=replace(found.verdict, unseen=unseen))
+
+
+def _with_signal(stage: Stage, search: Search) -> Found:
     """Run the stage, in such a way that only lone failed runs are left out of the fit."""
-    problem, layers = search.problem, search.problem.base.runner.twin.copy
-    drawn = {name: value.clone() for name, value in layers.state_dict().items()}
+    problem = search.problem
+    undo = _undoing(problem)
     first = _judged(stage, search)
     x, y = standardised(problem.inputs), problem.base.rows.y.T
     misses = first.verdict.wild_misses
     is_lone = torch.stack([find_lone(x, each) for each in misses])
-    is_failure = is_lone & torch.tensor([varies_smoothly(x, each) for each in y])[:, None]
+    is_failure = is_lone.clone()
+    for output, (own, is_outlier) in enumerate(zip(y, first.verdict.is_outlier, strict=True)):
+        tame = own.where(misses[output] == 0, own.median())
+        is_noisy = bool(first.verdict.noise[output] > tame.var(correction=0) / 2)
+        has_tail = bool(misses[output][~is_outlier].count_nonzero() > 1)
+        is_failure[output] &= can_fail(x, own, is_noisy=is_noisy, has_tail=has_tail)
     if is_failure.equal(misses != 0):
         return first
 
     # Given scattered rare values, refinement would build a spike for each. A solved layer cannot.
-    is_scattered = (is_lone == (misses != 0)).all(1) & (misses.square().mean(1) > _MUCH * y.var(1))
+    lost = (misses * ~is_failure).square().mean(1)
+    is_scattered = (is_lone == (misses != 0)).all(1) & (lost > _MUCH * y.var(1))
     stages = [select_and_solve] if is_scattered.all() else [stage, select_and_solve]
     found = []
     for each in stages:
-        layers.load_state_dict(drawn)
+        undo()
         found.append(
             _judged(each, Search(problem.suspecting(is_failure), search.generator, search.show))
         )
     best = min(found, key=lambda each: float(each.verdict.error.log().sum()))
     error = best.verdict.error.maximum(torch.stack([*map(edge_error, misses * ~is_lone)]))
     return best._replace(verdict=replace(best.verdict, error=error))
+
+
+def _undoing(problem: Problem) -> Callable[[], object]:
+    """Return a function that gives the model's copy its present weights back."""
+    copy = problem.base.runner.twin.copy
+    return partial(copy.load_state_dict, deepcopy(copy.state_dict()))
 
 
 def _judged(stage: Stage, search: Search) -> Found:
@@ -76,4 +115,4 @@ def _judged(stage: Stage, search: Search) -> Found:
         misplaced, overshoot = jump_errors(run.best.fit, standardised(search.problem.inputs))
         run.rounds = [replace(run.best, misplaced=misplaced, overshoot=overshoot)]
     runs.sort(key=lambda run: run.best.score)
-    return Found(search, runs, Verdict.of([run.best for run in runs], search.problem.base.rows))
+    return Found(search, runs, Verdict.of([run.best for run in runs], search.problem))

@@ -52,7 +52,7 @@ class ErrorBars:
     y_scale: Tensor
     members: list[Member]
     # An older pickle has none of these:
-    added: Tensor | float = 0.0  # the variance that the model's own rounding adds to each output
+    added: Tensor | float = 0.0  # to each output's variance: what the fit's own rows do not show
     is_data: dict[str, Tensor] | None = None  # the columns in which rows are near one another
     local: tuple[LocalVariance | None, ...] = ()  # for each output: its noise there, over the usual
 
@@ -81,9 +81,11 @@ class ErrorBars:
         size = max(_CHUNK // outputs, 1) if self.rows.order is None else len(x)
         parts = [predicted(runner, x[i : i + size], outputs) for i in range(0, len(x), size)]
         factors = torch.cat([self._noise_factors(runner, rows) for rows in parts], 1)
+        # Quiet neighbours lower only the noise, since they say nothing of places beyond the rows.
+        louder = factors.clamp(min=1)
         # A geometric mean, so that a fit that ended far behind does not set the width.
         variances = [
-            (factors * each.prior.noise + self._doubt(each, runner, parts)) ** each.share
+            (factors * each.prior.noise + louder * self._doubt(each, runner, parts)) ** each.share
             for each in self.members
         ]
         return (torch.stack(variances).prod(0).T * self.y_scale.square() + self.added).sqrt()
@@ -135,7 +137,7 @@ class FitResult:
     #: For each output, the mean squared error to expect on new rows, noise included.
     error: Tensor
     noise: Tensor  #: For each output, the variance of the noise. Both are in y's units, squared.
-    outliers: Tensor  #: The positions in `x` of the rows that were set aside, in rising order.
+    outliers: Tensor  #: The positions of the rows that were set aside, in `x` or its dataset.
     report: Report  #: What each layer got, and remarks on the fit.
     _model: nn.Module = field(repr=False)  # a float64 copy, so that later changes do not reach it
     _bars: ErrorBars = field(repr=False)

@@ -7,6 +7,8 @@ from torch import Tensor
 
 from .averaging import shares
 from .evidence import TAIL, Evidence, misses_on, spread
+from .neighbours import LocalVariance
+from .problem import Problem
 from .rows import Rows
 
 #: A value is named as an outlier if it is missed by so many of the model's deviations,
@@ -23,15 +25,20 @@ class Verdict:
     noise: Tensor  # likewise
     wild_misses: Tensor  # [outputs, rows], in y's units; 0 but for those that cost a row its weight
     is_outlier: Tensor  # [outputs, rows]: missed by enough to be named
+    unseen: Tensor | float = 0.0  # a further error, which only held-out rows showed
 
     @classmethod
-    def of(cls, fits: list[Evidence], rows: Rows) -> "Verdict":
+    def of(cls, fits: list[Evidence], problem: Problem) -> "Verdict":
         """The best fit's own misses flatter it, since it was chosen by them. So all have a say."""
+        rows = problem.base.rows
         networks = [replace(each.fit.network, rows=rows) for each in fits]
         judged = list(map(misses_on, fits, networks))
         misses, variances = judged[0]
         deviations = spread(misses, variances).sqrt()
-        limits = OUTLYING * deviations
+        squares = (misses / deviations).square().clamp(max=TAIL**2)
+        limits = (
+            OUTLYING * deviations * torch.stack([_louder(problem.inputs, each) for each in squares])
+        )
         sizes = networks[0].where_suspect(misses.abs())
         wild_misses = misses * (sizes > (TAIL * deviations).clamp(min=MATERIAL))
         is_outlier = sizes > limits.clamp(min=MATERIAL)
@@ -45,6 +52,12 @@ class Verdict:
         error += fits[0].overshoot
         scale = fits[0].fit.network.y_scale
         return cls(scale**2 * error, scale**2 * noise, scale[:, None] * wild_misses, is_outlier)
+
+
+def _louder(x: Tensor, squares: Tensor) -> Tensor:
+    """Return how many times the usual deviation each row's neighbours show, or 1 if fewer."""
+    local = LocalVariance.of(x, squares)
+    return local.at(x).sqrt().clamp(min=1) if local else torch.ones_like(squares)
 
 
 def flattery(rows: Rows) -> float:

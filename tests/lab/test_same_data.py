@@ -60,6 +60,12 @@ def test_a_shuffled_index_is_refused(call):
 
 
 @every_call
+def test_tables_that_lost_different_rows_are_refused(call):
+    with pytest.raises(ValueError, match="another order"):
+        call(pd.DataFrame(X).drop(3), pd.Series(Y).drop(20))
+
+
+@every_call
 def test_bool_and_nullable_columns_are_numbers(call):
     frame = pd.DataFrame({"a": X[:, 0] > 0, "b": X[:, 1].round(), "c": X[:, 2], "d": X[:, 3] > 1})
     held = frame.astype({"b": "Int64", "c": "Float64", "d": "boolean"})

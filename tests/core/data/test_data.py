@@ -175,10 +175,10 @@ def test_an_endless_loader_is_read_only_so_far():
         def __iter__(self):
             return (torch.rand(3) for _ in served)
 
-    assert "first 10,000" in str(
+    assert "10,000 of 300,000" in str(
         initialize(mlp([3, 6, 1]), "anchored", x=DataLoader(Endless(), batch_size=500))
     )
-    assert next(served) == 10_000
+    assert next(served) == 300_000
 
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)

@@ -137,10 +137,9 @@ def test_an_equal_or_unrelated_index_is_paired_by_position(index):
     assert weights(pd.DataFrame(X.numpy()), "halawa", y).equal(weights(X, "halawa", Y))
 
 
-def test_a_loader_with_two_candidates_says_which_was_the_target():
-    with pytest.warns(UserWarning, match="item 1 counting from 0, was taken as the target"):
-        found = weights(loader(TensorDataset(X, -Y, Y**2)), "fitted")
-    assert found.equal(weights(X, "fitted", -Y))
+def test_a_loader_with_two_candidates_for_the_target_is_refused():
+    with pytest.raises(ValueError, match="any of them may be the target"):
+        weights(loader(TensorDataset(X, -Y, Y**2)), "fitted")
 
 
 def test_one_argument_may_be_a_tuple_of_unlike_arrays():

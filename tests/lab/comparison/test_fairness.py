@@ -6,7 +6,7 @@ import joblib
 import numpy as np
 import pytest
 import torch
-from helpers import needs_gpu, rows, stack
+from helpers import Apply, needs_gpu, rows, stack
 from scipy.stats import ttest_1samp
 from sklearn.datasets import load_wine
 from torch import nn
@@ -127,6 +127,30 @@ def test_whole_numbers_are_scaled_as_floats_are_but_indices_and_masks_never(make
         assert years.std() == pytest.approx(1, abs=0.01)
         assert [len(each.long().unique()) for each in rest] == [5, 2][: len(rest)]
         assert all(each.min() == 0 for each in rest)
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        torch.log,
+        lambda x: (x - 550) / 29,
+        lambda x: nn.functional.one_hot(x.long() % 2).mean(1, dtype=x.dtype),
+    ],
+    ids=["a logarithm", "a scaling", "classes"],
+)
+def test_inputs_that_the_model_prepares_itself_are_left_to_it(own):
+    def make():
+        return make_model().insert(0, Apply(own))
+
+    x, y = 500 + 100 * X, (Y - Y.mean()) / Y.std()
+    given = []
+    result = compare(make, x, y, {"spy": lambda model, x: given.append(x)}, **QUICK)
+    assert given[0].min() >= 500 and "Not standardised" in result.notes[0]
+
+
+def test_a_note_says_when_the_best_rate_is_the_last_that_was_tried():
+    result = compare(make_model, X, methods=[], run=lambda model, rate, seed: 1 / (1 + rate))
+    assert result.rows[0].rate == 30 and "highest one tried for: pytorch" in result.notes[-1]
 
 
 def test_intervals_of_ones_own_training_are_plain_t_intervals():

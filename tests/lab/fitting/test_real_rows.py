@@ -1,12 +1,14 @@
 """`fit` on rare events, regimes, repeats and uneven noise. Each is judged against the truth."""
 
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from helpers import stack
 from torch import nn
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import BatchSampler, DataLoader, IterableDataset, TensorDataset
 
 from companion.networks import seeded
 from mlpinit_core import initialize
@@ -117,6 +119,7 @@ def test_a_whole_region_of_codes_is_set_aside(code, brief):
     ("values", "codes"),
     [
         ([0, 5000], []),
+        ([0, 1, 2, 5000], []),
         ([99, 199, 999], []),
         ([0, 0.1, 0.3, 50], []),
         ([-999, -950, -100], []),
@@ -163,6 +166,48 @@ def test_near_copies_are_as_exact_ones(decimals, seed):
     near = fitted(*(torch.cat([each, each.round(decimals=decimals)]) for each in (x, y)), seed)
     assert "Merged 60 rows" in str(near)
     assert near.error == pytest.approx(exact.error, rel=0.3) and near.error > 0.12
+
+
+def test_rows_that_were_jittered_are_copies_but_a_staircases_steps_are_not():
+    x = uniform(60, 3, 0).repeat(5, 1) + 0.01 * normal(900, 0).view(300, 3)
+    assert len(find_copies([x], normal(60, 1).repeat(5))[0]) == 60
+    line = torch.linspace(0, 1, 300)[:, None]
+    assert len(find_copies([line], (30 * line).floor())[0]) == 300
+
+
+def test_failed_runs_among_rounded_readings_are_named():
+    x = uniform(300, 3, 0)
+    y = (200 + 5 * x[:, 0] + 3 * x[:, 1]).round()
+    y[[5, 6]] = 0
+    result = fitted(x, y)
+    assert result.outliers.tolist() == [5, 6] and result.error < 2 / 12
+
+
+@several_seeds
+def test_skewed_amounts_keep_their_mean(seed):
+    x = uniform(300, 3, seed)
+    y = (3 + x[:, 0] + 1.5 * normal(300, seed)).exp()
+    result = fitted(x, y, seed)
+    assert len(result.outliers) == 0 and result.predict(x).mean() == pytest.approx(
+        y.mean().item(), rel=0.1
+    )
+
+
+def test_a_failed_run_costs_a_clean_output_little_beside_rare_counts():
+    x = uniform(300, 2, 0)
+    counts = torch.poisson(0.1 + 0.2 * x[:, 0], seeded(0))
+    y = torch.stack([(3 * x[:, 0]).sin() + x[:, 1], counts], 1)
+    spoilt = y.index_put((torch.tensor(11), torch.tensor(0)), y.new_tensor(-5))
+    result = fit(stack(2, 16, 2, nn.GELU).double(), x, spoilt, generator=seeded(0))
+    assert result.outliers.tolist() == [11]
+    assert (result.predict(x) - y)[:, 0].square().mean() < 1e-5
+
+
+def test_a_shuffled_loaders_failed_run_is_named_by_its_place_in_the_dataset(brief):
+    x = uniform(100, 2, 0)
+    y = x.sum(1).index_fill(0, torch.tensor(17), -9999)
+    loader = DataLoader(TensorDataset(x, y), 32, shuffle=True)
+    assert fit(stack(2, 8, 1, nn.Tanh), loader).outliers.tolist() == [17]
 
 
 def test_rows_that_lie_close_by_chance_are_seldom_merged():
@@ -239,11 +284,40 @@ def test_the_figures_include_the_models_own_rounding(dtype, brief):
     assert (misses.abs() < 1.96 * result.predict(fresh, True)[1]).double().mean() > 0.85
 
 
-def test_a_sorted_loader_is_fitted_to_its_end(brief):
-    x = torch.linspace(0, 1, 30_000)[:, None]
+class Stream(IterableDataset):
+    def __init__(self, batches):
+        self.batches = batches
+
+    def __iter__(self):
+        return self.batches()
+
+
+SORTED = TensorDataset(LINE := torch.linspace(0, 1, 30_000)[:, None], (6 * LINE).sin())
+
+
+@pytest.mark.parametrize(
+    "loader",
+    [
+        DataLoader(SORTED, 500),
+        DataLoader(SORTED, batch_sampler=BatchSampler(range(30_000), 500, False)),
+        DataLoader(Stream(lambda: cycle(DataLoader(SORTED, 500))), batch_size=None),
+    ],
+    ids=["plain", "its own batches", "endless"],
+)
+def test_a_sorted_loader_is_fitted_to_its_end(loader, brief):
     model = stack(1, 8, 1, nn.Tanh)
-    fit(model, DataLoader(TensorDataset(x, (6 * x).sin()), 500))
-    assert (model(x) - (6 * x).sin()).abs().max() < 0.05
+    fit(model, loader)
+    assert (model(LINE) - (6 * LINE).sin()).abs().max() < 0.05
+
+
+@several_seeds
+def test_among_more_inputs_than_rows_the_figures_still_hold(seed):
+    x, fresh = uniform(80, 200, seed), uniform(2000, 200, 99)
+    y, truth = (each[:, 0] + 0.3 * normal(len(each), seed) for each in (x, fresh))
+    result = fitted(x, y, seed)
+    mean, deviation = result.predict(fresh, return_std=True)
+    assert 1 / 3 < result.error / (mean - truth).square().mean() < 3
+    assert ((mean - truth).abs() < 1.96 * deviation).double().mean() > 0.8
 
 
 @pytest.mark.parametrize("step", [nn.Dropout(0.5), nn.BatchNorm1d(8)])
