@@ -18,7 +18,6 @@ dependencies:
   - threadpoolctl
   - tqdm
   - ipykernel
-  - ipywidgets
   - jupyterlab
   - papermill
   - distributed

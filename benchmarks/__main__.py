@@ -15,8 +15,6 @@ from . import (
     aligned,
     calibration,
     fitted,
-    initializing,
-    launches,
     plain_call,
     regressors,
     scaling,
@@ -50,18 +48,14 @@ def main() -> None:
 
 
 def tables(device: str) -> dict[str, Iterator[str]]:
-    """Each is measured as it is read."""
+    """Return each table by name. It is measured as it is read."""
     return {
         "targets": plain_call.targets_table(),
         "cells": plain_call.cells_table(),
         "experts": plain_call.experts_table(),
         "rivals": plain_call.rivals_table(),
         "speed": training.speed_table(device),
-        "growth": training.growth_table(device),
         "search": searching.search_table(device),
-        "launches": launches.launch_table(),
-        "wide": initializing.wide_layers_table(),
-        "long": initializing.many_rows_table(),
         "scaling": scaling.scaling_table(),
         "calibration": calibration.calibration_table(),
         "cost": aligned.cost_table(),

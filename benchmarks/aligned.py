@@ -51,7 +51,7 @@ def cost_table() -> Iterator[str]:
 
 
 def _cost(rows: int, inputs: int, outputs: int, units: str) -> tuple[float, float, float]:
-    """The inputs are mixtures of four, so that there is something to find and every stage runs."""
+    """Measure one call, on inputs that mix four causes, so that every stage has work to do."""
     torch.set_num_threads(1)
     torch.manual_seed(0)
     causes = torch.rand(rows, 4)
@@ -92,7 +92,7 @@ class Sine(nn.Module):
 
 
 def _decibels(image: str, method: str, seed: int) -> float:
-    """The peak signal-to-noise ratio on the test pixels, at the validation pixels' rate."""
+    """Return the peak signal-to-noise ratio on the test pixels, at the validation pixels' rate."""
     x = torch.cartesian_prod(*[torch.linspace(-1, 1, IMAGE_SIDE)] * 2)
     y = _grey(image)
     order = torch.randperm(len(x), generator=seeded(seed))
@@ -108,7 +108,7 @@ def _decibels(image: str, method: str, seed: int) -> float:
 
 
 def _grey(name: str) -> Tensor:
-    """A column of pixels from −1 to 1."""
+    """Return a column of pixels from −1 to 1."""
     is_matplotlibs = name == IMAGES[0]
     image = (
         Image.open(str(get_sample_data(name, asfileobj=False)))

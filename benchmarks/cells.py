@@ -12,8 +12,7 @@ from companion.rivals.optimisers import shuffled, stop_early
 from companion.rivals.regressors import CPU
 from companion.tasks import CLASSES
 from mlpinit_core import initialize
-from mlpinit_core._losses import CROSS_ENTROPY, SQUARED_ERROR
-from mlpinit_lab.comparison.seeding import seeded_globally
+from mlpinit_core.internal import CROSS_ENTROPY, SQUARED_ERROR, isolated
 from mlpinit_lab.comparison.splits import Part, Split
 from mlpinit_lab.comparison.trainers import InBatches, OneByOne, Trainer
 from mlpinit_lab.comparison.tuning import error, tune
@@ -91,7 +90,7 @@ def _wired(cell: Cell, rows: Part, start: str, seed: int) -> nn.Sequential:
     hidden, activation = cell.protocol.hidden, MODULES[cell.protocol.units]
     inputs = rows.x.shape[1]
     steps: list[nn.Module] = []
-    with seeded_globally(seed):
+    with isolated(seed):
         if cell.wiring == "residual":
             steps.append(nn.Linear(inputs, hidden[0]))
             for n in hidden:

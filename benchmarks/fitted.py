@@ -23,7 +23,7 @@ from companion.tasks import (
     split_task,
 )
 from mlpinit_core import initialize
-from mlpinit_lab.comparison.seeding import seeded_globally
+from mlpinit_core.internal import isolated
 from mlpinit_lab.comparison.splits import Part
 from mlpinit_lab.comparison.stats import geometric_mean, ratio
 from mlpinit_lab.comparison.tuning import error
@@ -135,9 +135,9 @@ def further_training_table(seeds: int = SEEDS) -> Iterator[str]:
 
 
 def _network(part: Part, hidden: Sequence[int], activation: type, seed: int) -> nn.Sequential:
-    """With PyTorch's default weights."""
+    """Build a network with PyTorch's default weights."""
     widths = [part.x.shape[1], *hidden, part.y.shape[1]]
-    with seeded_globally(seed):
+    with isolated(seed):
         steps = [step for pair in pairwise(widths) for step in (nn.Linear(*pair), activation())]
     return nn.Sequential(*steps[:-1])
 
@@ -162,7 +162,7 @@ def _times(task: str, hidden: Sequence[int], activation: type, seed: int) -> tup
 
 
 def fit_at_size(rows: int, hidden: Sequence[int], outputs: int) -> tuple[float, float, float, str]:
-    """On a smooth target: the seconds, the peak MiB, the test error, and what was left out."""
+    """Fit a smooth target. Return the seconds, peak MiB, test error, and what was left out."""
     torch.set_num_threads(1)
     torch.manual_seed(0)
     directions = torch.randn(SIZE_INPUTS, outputs) * 3 / SIZE_INPUTS**0.5

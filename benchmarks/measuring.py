@@ -18,7 +18,7 @@ _SECONDS_BETWEEN_LOOKS = 0.05
 
 
 def seconds(call: Callable[[], object], repeats: int = 1) -> float:
-    """The best of several runs."""
+    """Time the best of several runs."""
     times = []
     for _ in range(repeats):
         began = time.perf_counter()
@@ -30,7 +30,7 @@ def seconds(call: Callable[[], object], repeats: int = 1) -> float:
 
 
 def seconds_at_best_threads(call: Callable[[], object]) -> float:
-    """The last count tried is the caller's own, which so stays in force."""
+    """Time it at its best thread count. The caller's own is tried last, and so stays."""
     most = torch.get_num_threads()
     times = []
     for threads in sorted({1, min(2, most), min(4, most), most}):
@@ -40,14 +40,14 @@ def seconds_at_best_threads(call: Callable[[], object]) -> float:
 
 
 def resident_mib() -> float:
-    """The memory held by this process and its workers."""
+    """Return the memory held by this process and its workers."""
     me = psutil.Process()
     family = [me, *me.children(recursive=True)]
     return sum(process.memory_info().rss for process in family) / MIB
 
 
 def seconds_and_peak_mib(call: Callable[[], object], repeats: int = 1) -> tuple[float, float]:
-    """Only the first run is watched, since watching takes a share of a core."""
+    """Measure time and memory. Only the first run is watched, which takes part of a core."""
     looks = [resident_mib()]
     done = threading.Event()
 
@@ -66,7 +66,7 @@ def seconds_and_peak_mib(call: Callable[[], object], repeats: int = 1) -> tuple[
 
 
 def in_new_process(function: Callable[..., T], *arguments: object) -> T:
-    """So that peak memory is this measurement's own."""
+    """Call a function in a new process, so that peak memory is its own."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(_call_then_stop_workers, function, *arguments).result()
 

@@ -27,7 +27,7 @@ def sequences_of(length: int) -> tuple[nn.Module, Tensor]:
 
 
 def layers(depth: int) -> tuple[nn.Module, Tensor]:
-    """As PyTorch builds it the signal is lost, so `diagnose` also searches for a cure."""
+    """Build a network that loses its signal, so that `diagnose` also searches for a cure."""
     return _stack(8, 64, depth), torch.randn(10_000, 8)
 
 
@@ -41,7 +41,7 @@ CASES: list[tuple[str, Callable[[int], tuple[nn.Module, Tensor]], list[int]]] = 
 def cost(
     make: Callable[[int], tuple[nn.Module, Tensor]], size: int, call: str
 ) -> tuple[float, float]:
-    """Seconds, and the peak MiB of the whole process."""
+    """Return seconds, and the peak MiB of the whole process."""
     torch.manual_seed(0)
     model, x = make(size)
     if call == "diagnose":

@@ -42,7 +42,7 @@ class Score(NamedTuple):
 def scores(
     method: str, tasks: Collection[str], seeds: int, condition: Condition | None = None
 ) -> pd.DataFrame:
-    """A `Score` for each task and seed."""
+    """Return a `Score` for each task and seed."""
     cases = list(product(tasks, range(seeds)))
     jobs = [(method, *case, condition or Condition()) for case in cases]
     found = sweep(_score, jobs, cache=cache_folder())
@@ -50,7 +50,7 @@ def scores(
 
 
 def task_means(values: pd.Series) -> pd.Series:
-    """Geometric, over the seeds."""
+    """Return each task's geometric mean over the seeds."""
     return values.map(np.log).groupby("task", sort=False).mean().map(np.exp)
 
 

@@ -36,7 +36,7 @@ class Work(NamedTuple):
 
 
 def speedometer(trainer: str, work: Work) -> Callable[[], float]:
-    """Warm the trainer up. Calling the result does the work, and gives model-steps a second."""
+    """Warm the trainer up. Return a function that trains, and gives model-steps a second."""
     torch.manual_seed(0)
     torch.set_flush_denormal(True)  # as train does for itself
     x = torch.rand(work.rows, work.widths[0], device=work.device)

@@ -63,7 +63,7 @@ def _median_and_range(values: np.ndarray) -> str:
 
 
 def race(trainers: tuple[str, ...], work: Work) -> dict[str, np.ndarray]:
-    """Model-steps a second, by round. They take turns, since a shared host's speed drifts."""
+    """Measure model-steps a second, by round. Trainers take turns, since a host's speed drifts."""
     meters = {name: speedometer(name, work) for name in trainers}
     meters[_LIMIT] = lambda: sgemm_flops(work.device) / operations(work.widths, work.units)
     rounds = [[meter() for meter in meters.values()] for _ in range(_ROUNDS)]
@@ -71,14 +71,14 @@ def race(trainers: tuple[str, ...], work: Work) -> dict[str, np.ndarray]:
 
 
 def operations(widths: list[int], units: str) -> int:
-    """In one model-step: three products a layer, less the first's unneeded one, and activations."""
+    """Count one model-step's: three products a layer, less the first's one, and activations."""
     first, *others = (outputs * (inputs + 1) for inputs, outputs in pairwise(widths))
     multiplications = 2 * first + 3 * sum(others)
     return _ROWS * 2 * (multiplications + _ACTIVATION_INSTRUCTIONS[units] * sum(widths[1:-1]))
 
 
 def sgemm_flops(device: str) -> float:
-    """Floating-point operations a second, in a large float32 product on every core."""
+    """Return floating-point operations a second, in a large float32 product on every core."""
     tensor = torch.rand(_SGEMM_SIDE, _SGEMM_SIDE, device=device)
     # PyTorch and NumPy bring a BLAS each, and which is faster depends on the processor's maker.
     matrices = [tensor, tensor.numpy()] if device == "cpu" else [tensor]
@@ -86,17 +86,7 @@ def sgemm_flops(device: str) -> float:
     return 2 * _SGEMM_SIDE**3 / took
 
 
-def growth_table(device: str) -> Iterator[str]:
-    columns = ["Networks", "Rows", "Network", "Seconds", "Peak MiB"]
-    yield heading(f"Growth of `train`, {_SHORT_STEPS} steps", *columns)
-    sizes = [(100, 1000, 300), (1000, 1000, 300), (100, 10_000, 300), (100, 1000, 3000)]
-    for networks, rows, units in sizes:
-        work = Work([3, units, 3], networks, rows, _SHORT_STEPS, device)
-        took, peak = in_new_process(time_and_peak, "train", work)
-        yield row(f"{networks:,}", f"{rows:,}", f"3-{units}-3", f"{took:.1f}", f"{peak:,.0f}")
-
-
 def time_and_peak(trainer: str, work: Work) -> tuple[float, float]:
-    """Seconds, and the MiB of the device's memory."""
+    """Return seconds, and the MiB of the device's memory."""
     took, peak = seconds_and_peak_mib(speedometer(trainer, work))
     return took, torch.cuda.max_memory_allocated() / MIB if work.device == "cuda" else peak

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from companion.networks import seeded
 from mlpinit_core import initialize
-from mlpinit_core._random import Seeded
+from mlpinit_core.internal import reseeded
 from mlpinit_lab.comparison.splits import Part
 
 STEPS = 300
@@ -115,7 +115,7 @@ class Curvature(nn.Sequential):
 
 
 def _with_neighbours(h: Tensor) -> Tensor:
-    """The rows are the nodes of a ring."""
+    """Mix each row with its neighbours, as the nodes of a ring."""
     return h + (h.roll(1, 0) + h.roll(-1, 0)) / 4
 
 
@@ -168,11 +168,11 @@ class Model:
             if afterwards and isinstance(layer, nn.Linear):
                 with torch.no_grad():
                     afterwards(layer)
-        with Seeded(self.seed):
+        with reseeded(self.seed):
             return MISTAKES[case](model, self.width) if case in MISTAKES else model
 
     def rows(self, case: str = "") -> tuple[Part, Part]:
-        """Training rows and held-out ones, with standardised targets."""
+        """Return training rows and held-out ones, with standardised targets."""
         members = SET_SIZE if self.wiring == "set" else 1
         x = torch.randn(2 * ROWS, members, INPUTS, generator=seeded(self.seed))
         y = TARGETS[self.seed // 2 % len(TARGETS)](*x.unbind(-1)).mean(1, keepdim=True)
@@ -218,7 +218,7 @@ MODELS = [
 
 
 def gain(model: Model, case: str) -> float:
-    """The share of a constant prediction's held-out error that training removes."""
+    """Return the share of a constant prediction's held-out error that training removes."""
     network = model.build(case)
     train, held_out = model.rows(case)
     optimizer = torch.optim.Adam(network.parameters(), RATE, fused=True)

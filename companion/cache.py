@@ -37,13 +37,13 @@ KEY_LENGTH = 16
 
 
 def cache_folder() -> Path | None:
-    """Under build/cache, or under MLPINIT_CACHE if that is set. None if it is set but empty."""
+    """Return the folder under build/cache or MLPINIT_CACHE, or None if that is set but empty."""
     parent = os.environ.get("MLPINIT_CACHE", BUILD / "cache")
     return Path(parent).resolve() / cache_key() if parent else None
 
 
 def cache_key(packages: Sequence[Path] = PACKAGES) -> str:
-    """Changes with any source that computes a result, and with any dependency's version."""
+    """Return a key that changes with any computing source, and any dependency's version."""
     digest = hashlib.sha256()
     for name in DEPENDENCIES:
         digest.update(f"{name} {_version(name)}\n".encode())

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from mlpinit_core._names import choose
+from mlpinit_core.internal import choose
 
 from .words import sentence
 
@@ -52,7 +52,7 @@ class Claim:
         return "This run cannot tell." if self.verdict == UNTOLD else f"This {self.verdict}."
 
     def found_in(self, run: str) -> str:
-        """The outcome and the measurement, for a page that shows two runs."""
+        """Return the outcome and the measurement, for a page that shows two runs."""
         outcome = f"In {run} it {self.verdict}"
         if self.verdict == UNTOLD:
             outcome = f"{run.capitalize()} cannot tell"
@@ -64,7 +64,10 @@ Published = dict[str, list[Claim]]
 
 
 def judge(id: str, holds: object, narrowly: object, values: Mapping[str, object]) -> Claim:
-    """`narrowly` is whether it holds under the catalogue's condition. None means cannot tell."""
+    """Give a claim its verdict and its sentences.
+
+    `narrowly` is whether it holds under the catalogue's condition. None means cannot tell.
+    """
     entry = CATALOGUE[choose(id, CATALOGUE, "claim")]
     narrower = f"holds only if {entry['only_if']}" if "only_if" in entry else None
     failed = narrower if narrower and narrowly else FAILS

@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 from torch import nn
 
-from mlpinit_core._losses import CROSS_ENTROPY, SQUARED_ERROR
+from mlpinit_core.internal import CROSS_ENTROPY, SQUARED_ERROR
 from mlpinit_lab.comparison.splits import Part, Split
 from mlpinit_lab.comparison.stats import diverged_last
 from mlpinit_lab.comparison.trainers import is_batchable
@@ -113,7 +113,7 @@ class Bench:
     def tuned_race(
         self, task: str, widths: Sequence[int], starts: Sequence[str], seeds: range, steps: int
     ) -> dict[str, np.ndarray]:
-        """The held-out error on the paper's raw rows, after RMSprop at each run's best rate."""
+        """Train by RMSprop on the paper's raw rows, and test at each run's best rate."""
         splits = [paper_split(task, seed) for seed in seeds]
         trials = [
             (seeded_mlp_for_rows(method, widths, seed, split.train), split)
@@ -130,7 +130,7 @@ class Bench:
     def tuned(
         self, tasks: Sequence[str], methods: Sequence[str], seeds: Sequence[int], protocol: Protocol
     ) -> pd.DataFrame:
-        """The `test` loss after Adam, at the `rate` that a search on the validation rows finds."""
+        """Train by Adam, and give the `test` loss at the `rate` that validation rows choose."""
         # One object for each split, so that its starts can share a batch.
         splits = {key: protocol.split(*key) for key in product(tasks, seeds)}
         cases = list(product(tasks, seeds, methods))
@@ -159,7 +159,7 @@ class Bench:
         protocol: Protocol,
         rate: float,
     ) -> pd.DataFrame:
-        """The `test` loss after Adam at one constant rate, as most people would run it."""
+        """Return the `test` loss after Adam at one constant rate, as most people would run it."""
         cases = list(product(tasks, seeds, methods))
         starts = sweep(Protocol.start, [(protocol, *case) for case in cases], cache=self.cache)
         splits = [protocol.split(*case[:2]) for case in cases]
@@ -171,13 +171,11 @@ class Bench:
     def stopped_early(
         self, tasks: Sequence[str], methods: Sequence[str], seeds: Sequence[int], protocol: Protocol
     ) -> pd.DataFrame:
-        """The `test` loss after mini-batch AdamW, at the epoch that the validation rows choose."""
-        cases = list(product(tasks, seeds, methods))
-        errors = sweep(_stopped_early, [(*case, protocol) for case in cases], cache=self.cache)
-        return pd.DataFrame(cases, columns=_CASE_COLUMNS).assign(test=errors)
+        """Train by mini-batch AdamW, and `test` at the epoch that validation rows choose."""
+        return self._errors(_stopped_early, tasks, methods, seeds, protocol)
 
     def learning_curves(self, results: pd.DataFrame, protocol: Protocol) -> dict[str, np.ndarray]:
-        """Each method's training losses, ``[seeds, steps]``, at the rates that `tuned` chose."""
+        """Return each method's losses, ``[seeds, steps]``, at the rates that `tuned` chose."""
         groups = []
         for task, seed, method, rate in results[[*_CASE_COLUMNS, "rate"]].itertuples(index=False):
             x, y = protocol.split(task, seed).train
@@ -193,10 +191,8 @@ class Bench:
         seeds: Sequence[int],
         rows: int | None = None,
     ) -> pd.DataFrame:
-        """The `test` error of each of `REGRESSORS`, from all the training rows or from so many."""
-        cases = list(product(tasks, seeds, regressors))
-        errors = sweep(regressor_error, [(*case, rows) for case in cases], cache=self.cache)
-        return pd.DataFrame(cases, columns=_CASE_COLUMNS).assign(test=errors)
+        """Fit these `REGRESSORS` to all the training rows or so many, and `test` them."""
+        return self._errors(regressor_error, tasks, regressors, seeds, rows)
 
     def finished(
         self,
@@ -206,9 +202,15 @@ class Bench:
         finish: Callable[[nn.Sequential, Part], None],
         rows: int | None = None,
     ) -> pd.DataFrame:
-        """The `test` error of `fitted`'s network after one of the finishes in `rivals`."""
+        """Return the `test` error of `fitted`'s network after one of the finishes in `rivals`."""
+        return self._errors(_error_after, tasks, methods, seeds, finish, rows)
+
+    def _errors(
+        self, job: Callable, tasks: Sequence, methods: Sequence, seeds: Sequence, *arguments: Any
+    ) -> pd.DataFrame:
+        """Return a table of `job(task, seed, method, *arguments)`, as the column `test`."""
         cases = list(product(tasks, seeds, methods))
-        errors = sweep(_error_after, [(*case, finish, rows) for case in cases], cache=self.cache)
+        errors = sweep(job, [(*case, *arguments) for case in cases], cache=self.cache)
         return pd.DataFrame(cases, columns=_CASE_COLUMNS).assign(test=errors)
 
 
@@ -220,7 +222,7 @@ def regressor_error(task: str, seed: int, regressor: str, rows: int | None = Non
 def errors_by(
     table: pd.DataFrame, outer: str, inner: str, column: str = "test"
 ) -> dict[Any, dict[Any, np.ndarray]]:
-    """A column's values over the seeds, looked up by two other columns."""
+    """Return a column's values over the seeds, looked up by two other columns."""
     return {
         key: {name: rows[column].to_numpy() for name, rows in group.groupby(inner, sort=False)}
         for key, group in table.groupby(outer, sort=False)
@@ -258,14 +260,14 @@ def _tuned_alone(task: str, seed: int, method: str, protocol: Protocol) -> Outco
 
 
 def _stopped_early(task: str, seed: int, method: str, protocol: Protocol) -> float:
-    """At AdamW's usual rate, for at most `protocol.steps` epochs."""
+    """Train at AdamW's usual rate for at most `protocol.steps` epochs, and test."""
     split = protocol.split(task, seed)
     model = protocol.start(task, seed, method)
     loss = CROSS_ENTROPY if task in CLASSES else SQUARED_ERROR
     assert protocol.batch_size
     batches = shuffled(len(split.train.y), protocol.batch_size, protocol.steps, seed)
     stop_early(model, split, loss, batches, rate=1e-3)
-    return loss.value(model(split.test.x), split.test.y).item()
+    return error(model, split.test, loss)
 
 
 def _error_after(

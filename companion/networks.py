@@ -23,7 +23,7 @@ def seeded(seed: int) -> torch.Generator:
 
 
 def mlp(widths: Sequence[int], activation: str = "sigmoid") -> nn.Sequential:
-    """Linear layers of these widths, with the activation between them."""
+    """Build Linear layers of these widths, with the activation between them."""
     layers: list[nn.Module] = []
     for fan_in, fan_out in pairwise(widths):
         layers += [nn.Linear(fan_in, fan_out), MODULES[activation]()]
@@ -33,7 +33,7 @@ def mlp(widths: Sequence[int], activation: str = "sigmoid") -> nn.Sequential:
 def seeded_mlp(
     widths: Sequence[int], method: str, seed: int, units: str = "sigmoid", **arguments: Any
 ) -> nn.Sequential:
-    """An MLP of these units, initialized by `method` from this seed."""
+    """Return an MLP of these units, initialized by `method` from this seed."""
     model = mlp(widths, units)
     # `paper_data` warns near its pole, which the notebooks discuss.
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
@@ -42,12 +42,12 @@ def seeded_mlp(
 
 
 def seeded_mlp_for_rows(method: str, widths: Sequence[int], seed: int, rows: Part) -> nn.Sequential:
-    """`seeded_mlp`, shown these rows. With its method fixed, it is a `Builder`."""
+    """Call `seeded_mlp` with these rows. With its method fixed, it is a `Builder`."""
     return seeded_mlp(widths, method, seed, x=rows.x, y=rows.y)
 
 
 def paper_with_length(length: float) -> Builder:
-    """`paper`'s hyperplanes and output layer, with hidden weights of this length."""
+    """Build `paper`'s hyperplanes and output layer, with hidden weights of this length."""
 
     def build(widths: Sequence[int], seed: int, rows: Part) -> nn.Module:
         model = seeded_mlp(widths, "paper", seed)
@@ -61,6 +61,6 @@ def paper_with_length(length: float) -> Builder:
 
 
 def first_layer(model: nn.Module) -> tuple[Tensor, Tensor]:
-    """Its weight and bias, detached: changing them in place changes the model."""
+    """Return its first weight and bias, detached. Changing them in place changes the model."""
     layer = next(module for module in model.modules() if isinstance(module, nn.Linear))
     return layer.weight.detach(), layer.bias.detach()

@@ -39,7 +39,7 @@ def tidy(notebook: NotebookNode) -> NotebookNode:
 
 
 def code_digest(notebook: NotebookNode) -> str:
-    """By this, a test can tell that a notebook's outputs come from its present code."""
+    """Hash the code, so that a test can tell that a notebook's outputs come from it."""
     code = "\0".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
     return hashlib.sha256(code.encode()).hexdigest()[:16]
 
@@ -84,7 +84,7 @@ def _renumber(cell: NotebookNode, count: int) -> None:
 
 
 def _with_streams_joined(outputs: list[NotebookNode]) -> list[NotebookNode]:
-    """Where a kernel cuts printed text into pieces depends on timing."""
+    """Join printed text, which a kernel cuts into pieces as timing has it."""
     joined: list[NotebookNode] = []
     for output in outputs:
         if joined and output.output_type == "stream" and joined[-1].get("name") == output.name:
@@ -96,7 +96,7 @@ def _with_streams_joined(outputs: list[NotebookNode]) -> list[NotebookNode]:
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Ctrl-C must not part a notebook from its figures."""
+    """Ignore Ctrl-C, which must not part a notebook from its figures."""
     stops = (signal.SIGINT, signal.SIGTERM)
     handlers = {stop: signal.signal(stop, signal.SIG_IGN) for stop in stops}
     try:

@@ -14,7 +14,7 @@ import papermill
 import psutil
 from traitlets.config import Config
 
-from mlpinit_core._names import choose
+from mlpinit_core.internal import choose
 
 from . import claims, summary
 from .paths import BUILD, FIGURES, NOTEBOOKS, ROOT, SUMMARIES
@@ -57,7 +57,7 @@ def main() -> None:
 
 
 def select(wanted: str) -> list[Path]:
-    """The notebooks with these numbers, or all. The overview reads the others, so it comes last."""
+    """Return these notebooks, or all. The overview reads the others, so it comes last."""
     found = {number_of(path): path for path in sorted(NOTEBOOKS.glob("[0-9][0-9]_*.ipynb"))}
     numbers = {choose(number, found, "NB") for number in wanted.replace(",", " ").split()}
     ordered = sorted(numbers or found, key=lambda number: (number == _OVERVIEW, number))

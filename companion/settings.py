@@ -2,7 +2,7 @@
 
 import torch
 
-from mlpinit_core._names import choose
+from mlpinit_core.internal import choose
 from mlpinit_lab.training.devices import pick_device
 
 PROFILES = ("full", "quick")

@@ -82,7 +82,7 @@ def findings(published: Published) -> str:
 
 
 def headlines(published: Published) -> str:
-    """The author's claims and then ours, each with a link to its notebook."""
+    """Return the author's claims and then ours, each with a link to its notebook."""
     links = {
         claim.id: f"([Notebook {number}]({_notebook(number).name}))"
         for number, claims in published.items()
@@ -111,13 +111,13 @@ def verdicts(published: Published) -> str:
 
 
 def contents() -> str:
-    """A link to each notebook after the overview, for the overview."""
+    """Return a link to each notebook after the overview, for the overview."""
     numbers = sorted(path.name[:2] for path in NOTEBOOKS.glob("[0-9][0-9]_*.ipynb"))[1:]
     return "\n".join(f"- [{_title(number)}]({_notebook(number).name})" for number in numbers)
 
 
 def refreshed(page: str, published: Published) -> str:
-    """The page with each part between <!-- name --> and <!-- /name --> written anew.
+    """Return the page with each part between <!-- name --> and <!-- /name --> written anew.
 
     A claim's id stands for its figure, in Chinese.
     """

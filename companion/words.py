@@ -22,7 +22,7 @@ def plain(value: object) -> str:
 
 
 def sentence(template: str, **values: object) -> str:
-    """As `str.format`, but a field with no format of its own is written by `plain`.
+    """Format as `str.format` does, but write a field with no format of its own by `plain`.
 
     A noun as the format counts: "{n:task}" gives "1 task" or "3 tasks".
     """

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,19 +21,22 @@ PNG = "image/png"
 
 
 class MethodList(SphinxDirective):
-    """Every method, linked to its heading. One that has no heading fails the build."""
+    """Every method, linked to its heading. One that has no heading shows its formula."""
 
     def run(self) -> list[nodes.Node]:
+        manual = Path(__file__).with_name("methods.md").read_text(encoding="utf-8")
         lines = [".. list-table::", "   :header-rows: 1", ""]
-        for row in [("Name", "Needs", "Source"), *method_rows()]:
+        for row in [("Name", "Needs", "Source"), *method_rows(manual)]:
             lines += [f"   * - {row[0]}", *(f"     - {cell}" for cell in row[1:])]
         return self.parse_text_to_nodes("\n".join(lines))
 
 
-def method_rows() -> Iterator[tuple[str, str, str]]:
+def method_rows(manual: str) -> Iterator[tuple[str, str, str]]:
     for name, method in METHODS.items():
         needs = "``x``, ``y``" if method.needs_y else "``x``" if method.needs_x else "–"
-        yield f":ref:`{name} <method-{name}>`", needs, method.source
+        has_heading = re.search(rf"^#+ .*`{name}`", manual, re.MULTILINE)
+        link = f":ref:`{name} <method-{name}>`" if has_heading else f"{name}: {method.formula}"
+        yield link, needs, method.source
 
 
 def label_methods(app: Sphinx, doctree: nodes.document) -> None:

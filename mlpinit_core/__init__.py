@@ -2,6 +2,6 @@
 
 from .diagnosis import diagnose
 from .initialization import initialize
-from .registry import METHODS
+from .methods import METHODS
 
 __all__ = ["METHODS", "diagnose", "initialize"]

@@ -15,7 +15,7 @@ def choose(name: str, known: Collection[str], what: str) -> str:
 
 
 def listed(names: Collection[str], most: int = 5) -> str:
-    """The first few names, and how many more there are."""
+    """List the first few names, and say how many more there are."""
     shown = ", ".join([*names][:most])
     more = len(names) - most
     return f"{shown} and {more} more" if more > 0 else shown

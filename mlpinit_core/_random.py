@@ -1,21 +1,18 @@
 """Random numbers that neither depend on the caller's state nor disturb it."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import partial
 
 import torch
 
-from ._torch import DispatchMode, takes_generator, tensors_in
-from ._undoing import LOCK
+from ._undoing import LOCK, undone_by
 
 _SEEDS = 2**62
-# Older versions of PyTorch give these two no generator.
-_FILLS: dict[str, Any] = {"rand_like": torch.Tensor.uniform_, "randn_like": torch.Tensor.normal_}
 
 
 def draw_seed(generator: torch.Generator | None) -> int:
-    """One number from the caller's generator, or from the global one."""
+    """Return one number from the caller's generator, or from the global one."""
     is_usable = isinstance(generator, torch.Generator) and generator.device.type == "cpu"
     if generator is not None and not is_usable:
         raise TypeError(
@@ -31,37 +28,23 @@ def on_cpu() -> AbstractContextManager:
 
 
 @contextmanager
-def isolated(seed: int) -> Iterator[torch.Generator]:
-    """Work on the CPU and without gradients, whatever the caller has set. Gives a new generator."""
-    with LOCK, on_cpu(), torch.inference_mode(False), torch.no_grad():
-        yield torch.Generator().manual_seed(seed)
+def reseeded(seed: int) -> Iterator[None]:
+    """Seed the global generator and that of each GPU in use, and put them back afterwards.
 
-
-class Seeded(DispatchMode):
-    """Gives a generator of its own to each CPU draw that names none, as a model's or a loader's.
-
-    Seeding the global generator and then rewinding it would hand other threads repeated numbers.
+    This is `torch.random.fork_rng`, but it also puts them back if Ctrl-C lands in its clean-up.
     """
-
-    def __init__(self, seed: int) -> None:
-        super().__init__()
-        self.generator = torch.Generator().manual_seed(seed)
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if not _draws_from_global(func, args, kwargs):
-            return func(*args, **kwargs)
-        operator = func.overloadpacket
-        if fill := _FILLS.get(operator.__name__):
-            return fill(torch.empty_like(*args, **kwargs), generator=self.generator)
-        return operator(*args, **kwargs | {"generator": self.generator})
+    with LOCK, ExitStack() as stack:
+        for generator in (torch.default_generator, *torch.cuda.default_generators):
+            stack.enter_context(undone_by(partial(generator.set_state, generator.get_state())))
+            generator.manual_seed(seed)
+        yield
 
 
-def _draws_from_global(func: Any, args: tuple, kwargs: dict[str, Any]) -> bool:
-    if torch.Tag.nondeterministic_seeded not in func.tags:
-        return False
-    if any(isinstance(each, torch.Generator) for each in (*args, *kwargs.values())):
-        return False
-    device = kwargs.get("device") or tensors_in(args)[0].device
-    operator = func.overloadpacket
-    return device.type == "cpu" and (operator.__name__ in _FILLS or takes_generator(operator))
+@contextmanager
+def isolated(seed: int) -> Iterator[torch.Generator]:
+    """Work on the CPU, seeded and without gradients, whatever the caller has set.
+
+    Yield a generator of its own. The global one takes the next seed.
+    """
+    with reseeded(seed + 1), on_cpu(), torch.inference_mode(False), torch.no_grad():
+        yield torch.Generator().manual_seed(seed)

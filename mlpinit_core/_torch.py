@@ -12,10 +12,9 @@ from torch.utils import _python_dispatch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
 __all__ = [
-    "DispatchMode",
     "Modes",
+    "ThroughPython",
     "has_hooks",
-    "takes_generator",
     "tensors_in",
     "tree_flatten",
     "tree_leaves",
@@ -26,8 +25,11 @@ __all__ = [
 ]
 
 
-class DispatchMode(_python_dispatch.TorchDispatchMode):
-    """Sees every operation of its own thread."""
+class ThroughPython(_python_dispatch.TorchDispatchMode):
+    """Makes each operation a Python call, so that a function mode sees TorchScript's too."""
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return func(*args, **(kwargs or {}))
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -59,37 +61,31 @@ class Modes:
                 for mode in self.stacks[module]:
                     module._push_mode(mode)
         vars(_python_dispatch).update(self.flags)
-        with DispatchMode():  # its end copies the flags into C++
+        with ThroughPython():  # its end copies the flags into C++
             pass
         torch.set_grad_enabled(self.has_gradients)
 
 
 def has_hooks(owner: nn.Module | Tensor) -> bool:
-    """Of any kind that training would call, those that are set for all modules included."""
+    """Whether training would call any hook, those that are set for all modules included."""
     if isinstance(owner, Tensor):
         return bool(owner._backward_hooks or owner._post_accumulate_grad_hooks)
     kinds = ["_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"]
     return any(getattr(owner, k) or getattr(nn.modules.module, f"_global{k}") for k in kinds)
 
 
-def takes_generator(operator: Any) -> bool:
-    """Whether some overload of an ATen operator has such an argument."""
-    schemas = operator._schemas.values()
-    return any(argument.name == "generator" for schema in schemas for argument in schema.arguments)
-
-
 def tensors_in(tree: Any) -> list[Tensor]:
-    """The tensors in any nesting of tuples, lists and dicts."""
+    """Return the tensors in any nesting of tuples, lists and dicts."""
     return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
 
 
 def uncompiled(model: nn.Module) -> nn.Module:
-    """The module that `torch.compile` wrapped. Any other is returned as it is."""
+    """Return the module that `torch.compile` wrapped. Any other is returned as it is."""
     return getattr(model, "_orig_mod", model)
 
 
 def without_compiling(on_failure: Callable[[Callable], None]) -> AbstractContextManager:
-    """Compiled parts of a model run as plain Python."""
+    """Run the compiled parts of a model as plain Python, within this block."""
     # Check sys.modules, to avoid importing dynamo.
     frames = sys.modules.get("torch._dynamo.eval_frame")
     if not (frames and hasattr(frames, "_stance")):

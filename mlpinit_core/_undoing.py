@@ -24,7 +24,7 @@ _undo_log: ContextVar[list[Undo]] = ContextVar("undo_log")
 
 
 def atomic(function: Callable[P, T]) -> Callable[P, T]:
-    """PyTorch's modes end as they began. After an error, what `on_failure` was told is undone."""
+    """Make a call undo, after any error, what `on_failure` was told, and PyTorch's modes."""
 
     @wraps(function)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -51,7 +51,7 @@ def on_failure(undo: Undo) -> None:
 
 @contextmanager
 def undone_by(undo: Undo) -> Iterator[None]:
-    """For a change that is to last only as long as the block."""
+    """Undo a change when this block ends, or when the public call fails."""
     on_failure(undo)
     try:
         yield
@@ -60,7 +60,10 @@ def undone_by(undo: Undo) -> Iterator[None]:
 
 
 def _close_blocks(error: BaseException | None) -> None:
-    """The traceback keeps an interrupted block alive, and it would clean up at some later time."""
+    """Close the `with` blocks that an interrupt left open.
+
+    The traceback keeps an interrupted block alive, and it would clean up at some later time.
+    """
     while error:
         if not isinstance(error, Exception):
             traceback.clear_frames(error.__traceback__)

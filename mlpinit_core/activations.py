@@ -46,7 +46,6 @@ class Activation:
     high: float
     active: tuple[float, float]  # outside this interval of t the function is flat
     bounded: bool
-    squash: float | None = None  # the factor on a sigmoid unit's weights: ½ for tanh
 
     @property
     def is_classic(self) -> bool:
@@ -79,19 +78,19 @@ class Activation:
         return _slope(self.function, t)
 
     def is_off(self, t: Tensor) -> Tensor:
-        """Where a rectifier is on its flat side."""
+        """Flag the sums at which a rectifier is on its flat side."""
         low, high = self.active
         return t <= low if abs(low) < abs(high) else t >= high
 
     def is_saturated(self, t: Tensor) -> Tensor:
-        """Where the function is flat, other than by being off."""
+        """Flag the sums at which the function is flat, other than by being off."""
         low, high = self.active
         flat = (t < low) | (t > high)
         return flat & ~self.is_off(t) if self.is_rectifier else flat
 
 
 def normal_mean(function: Function, deviation: float) -> float:
-    """E f(t) for t ~ N(0, deviation²)."""
+    """Return E f(t) for t ~ N(0, deviation²)."""
     return float(_MASS @ function(deviation * _Z))
 
 
@@ -109,7 +108,7 @@ def is_elementwise(function: Function) -> bool:
 
 
 def affine_map(values: Tensor, reference: Tensor) -> tuple[float, float] | None:
-    """The a and c for which values = a·reference + c, if there are any."""
+    """Return the a and c for which values = a·reference + c, if there are any."""
     values = values.double()
     centred = reference - reference.mean()
     factor = float((values * centred).sum() / centred.square().sum())
@@ -118,7 +117,7 @@ def affine_map(values: Tensor, reference: Tensor) -> tuple[float, float] | None:
 
 
 def recognise(function: Function, description: str) -> Activation:
-    """The activation that behaves as `function` does, under its usual name if it has one."""
+    """Return the activation that behaves as `function` does, under its usual name if any."""
     values = function(PROBE)
     for classic in ACTIVATIONS.values():
         factor, shift = affine_map(values, classic.function(PROBE)) or (0, 0)
@@ -132,7 +131,7 @@ def recognise(function: Function, description: str) -> Activation:
 
 
 def read_activation(given: object, argument: str) -> Activation | None:
-    """An activation that was given as a name, a module, its class or a function."""
+    """Read an activation that was given as a name, a module, its class or a function."""
     if given is None:
         return None
     if isinstance(given, str):
@@ -150,7 +149,7 @@ def read_activation(given: object, argument: str) -> Activation | None:
 
 
 def _measured(function: Function, name: str) -> Activation:
-    """The paper's rule for the sigmoid, carried over to any function."""
+    """Measure any function as the paper does the sigmoid."""
     values = function(LINE).nan_to_num(float(function(PROBE).nanmedian()))
     span = _span(values)
     bounded = span <= (1 + _FLAT) * _span(values[LINE.abs() < _FAR]) < _FAR
@@ -183,7 +182,7 @@ def _bounded_deviation(active: tuple[float, float], amplitude: float, peak: floa
 
 
 def _unbounded_deviation(function: Function) -> float:
-    """The s that gives outputs of mean square 1; or, if φ(0) is that large, changes of that."""
+    """Return the s that gives outputs, or if φ(0) is large their changes, a mean square of 1."""
     at_zero = float(function(torch.zeros_like(PROBE))[0, 0])
     origin = at_zero if 1 <= abs(at_zero) < math.inf else 0
 
@@ -220,7 +219,6 @@ _SIGMOID = Activation(
     high=1,
     active=(-ACTIVE, ACTIVE),
     bounded=True,
-    squash=1,
 )
 # tanh(t) = 2·sigmoid(2t) − 1.
 _TANH = Activation(
@@ -231,7 +229,6 @@ _TANH = Activation(
     high=1,
     active=(-ACTIVE / 2, ACTIVE / 2),
     bounded=True,
-    squash=0.5,
 )
 # E relu(t)² = s²/2, so s = √2 gives outputs of mean square 1.
 _RELU = Activation(

@@ -1,29 +1,39 @@
-"""`initialize`: read, trace, plan, draw, finish, write."""
+"""`initialize`: read the rows, trace the model, choose its layers, draw them, and write them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Generator, Tensor, nn
 
-from ._losses import Score, checked_loss
-from ._model.drawing import draw_layers
-from ._model.layers import checked_model, chosen_layers
-from ._model.planning import Overrides, Wiring, make_plan
-from ._model.reading import read_for_method
-from ._model.writing import write
+from ._data.sample import Sample, read_sample, read_with_any_targets
+from ._model.budget import affordable_rows
+from ._model.copying import ModelCopy
+from ._model.layer import Layer
+from ._model.layers import checked_model, chosen_layers, is_sequential
+from ._model.losses import Score, checked_loss
+from ._model.method import Method
+from ._model.planning import Plan, layers_to_set
+from ._model.tracing import read, trace
+from ._model.writing import load, write
 from ._names import choose
 from ._random import draw_seed, isolated
 from ._undoing import atomic
 from .activations import read_activation
-from .registry import METHODS
+from .baselines import pytorch
+from .methods import METHODS
 from .report import Report, make_report
+from .rules import Draw, Rule
+
+_FEW_ROWS = 10  # as after long sequences are pooled
 
 
 @atomic
 def initialize(
     model: nn.Module,
-    method: str = "aligned",
+    method: str | Rule = "aligned",
     *,
     x: Any = None,
     y: Any = None,
@@ -42,7 +52,9 @@ def initialize(
 
     Args:
         model: Any module. Without `x`, one that is not a Sequential needs `activation`.
-        method: A name in `METHODS`.
+        method: A name in `METHODS`, or a rule of your own: a function that names what it needs
+            among `inputs`, `units`, `x`, `y`, `generator` and more, and returns a weight and a
+            bias. It sets each layer that has an activation, and the others get PyTorch's default.
         x: Training inputs: a tensor, array, DataFrame or list; a tuple or dict of those, for a
             model of several arguments; or a DataLoader of `x` or `(x, y)`.
         y: Training targets, as the loss will see them. Only some methods use them.
@@ -67,21 +79,106 @@ def initialize(
     >>> [layer.activation for layer in report.layers], round(model(x).mean().item())
     (['gelu', None], 1000)
     """
-    spec = METHODS[choose(method, METHODS, "method")]
-    spec.check(options)
+    found = Method.of(method) if callable(method) else METHODS[choose(method, METHODS, "method")]
+    choices = {"activation": activation, "output_activation": output_activation, "layers": layers}
+    return apply_method(model, found, x, y, generator, options, loss=loss, **choices)[0]
+
+
+def apply_method(
+    model: nn.Module,
+    method: Method,
+    x: Any,
+    y: Any,
+    generator: Generator | None,
+    options: Mapping[str, Any],
+    *,
+    loss: str | Score | None = None,
+    activation: Any = None,
+    output_activation: Any = None,
+    layers: Any = None,
+    weights: Any = None,
+) -> tuple[Report, Any]:
+    """Do the work of `initialize`. Return its report, and whatever the method's step returns."""
+    method.check(options)
+    checked_loss(loss)
     model = checked_model(model)
     chosen = chosen_layers(model, layers)
     with isolated(draw_seed(generator)) as own:
-        overrides = Overrides(
-            read_activation(activation, "activation"),
-            read_activation(output_activation, "output_activation"),
-            checked_loss(loss),
+        hidden = read_activation(activation, "activation")
+        last = read_activation(output_activation, "output_activation")
+        if (
+            x is None
+            and method.activations
+            and not (method.needs_x or hidden or is_sequential(model))
+        ):
+            raise ValueError(
+                "Without x, only a Sequential's activations can be told. Pass x= or activation=."
+            )
+        sample = _read_rows(model, method, x, y, weights, own)
+        copy = ModelCopy(model) if sample else None
+        found = trace(copy, sample.x) if copy and sample else read(model)
+        to_set, skipped = layers_to_set(model, found, sample, method, chosen, hidden, last)
+        plan = Plan(model, sample, copy, found, loss, to_set, skipped)
+
+        _draw_layers(plan, method, own, options)
+        result = method.finish(plan, own, options)
+        report = make_report(plan, method)
+        write(model, plan.draws, plan.buffers)
+    return report, result
+
+
+def _read_rows(
+    model: nn.Module, method: Method, x: Any, y: Any, weights: Any, generator: Generator
+) -> Sample | None:
+    """Return a sample of the rows, or None if there is no `x` and the method can do without."""
+    if x is None:
+        if method.needs_x or y is not None:
+            raise ValueError(f"{method.name!r} needs the training inputs here. Pass x=.")
+        return None
+    limit = partial(affordable_rows, model)
+    if method.reads_y:
+        return read_with_any_targets(model, x, y, generator, limit)
+    wants_y = method.needs_y
+    sample = read_sample(model, x, y, generator, wants_y=wants_y, limit=limit, weights=weights)
+    if wants_y and sample.y is None:
+        raise ValueError(f"{method.name!r} needs the training targets. Pass y=.")
+    return sample
+
+
+def _draw_layers(
+    plan: Plan, method: Method, generator: Generator, options: Mapping[str, Any]
+) -> None:
+    """Draw each layer in turn, for the rows that reach it through the layers drawn before."""
+
+    def draw(name: str, rows: Tensor | None = None) -> None:
+        if name not in plan.layers:
+            return
+        layer = replace(plan.layers[name], rows=rows)
+        plan.draws[name] = method.draw(layer, generator, options)
+        if note := _remark(layer, plan.draws[name], method):
+            plan.notes.append(f"Layer {name}: {note}")
+        if plan.copy:
+            load(plan.copy.layers[name], plan.draws[name])
+
+    if plan.copy and plan.sample:
+        trace(plan.copy, plan.sample.x, draw)
+    else:
+        for name in plan.layers:
+            draw(name)
+
+
+def _remark(layer: Layer, draw: Draw, method: Method) -> str | None:
+    """Say what the caller should know of a draw. Refuse one whose bias the layer cannot hold."""
+    is_default = method.rule(layer) is pytorch and not (method._step and layer.activation)
+    if method.needs_bias and not (is_default or layer.has_bias) and draw.bias.any():
+        if layer.before_norm:
+            return "it has no bias; the normalisation after it does the centring."
+        raise ValueError(
+            f"Layer {layer.name!r} has no bias, which {method.name!r} needs. "
+            "Add one, or use 'xavier'."
         )
-        sample = read_for_method(model, spec, x, y, overrides, own)
-        wiring = Wiring.of(model, sample)
-        plan = make_plan(wiring, spec, chosen, overrides)
-        start = draw_layers(plan, spec, own, options)
-        start = spec.finish(plan, start, own, options)
-        report = make_report(plan, spec, start)
-        write(model, start)
-    return report
+    if note := method._remark(layer, draw):
+        return note
+    if method.needs_x and layer.rows is not None and len(layer.rows) < _FEW_ROWS:
+        return f"only {len(layer.rows)} rows reach it, which are too few to scale it well."
+    return None

@@ -3,13 +3,15 @@
 import math
 from dataclasses import asdict, dataclass
 
+from ._model.layer import Layer
 from ._model.layers import foreign_layers
+from ._model.method import Method
 from ._model.planning import Plan
 from ._model.registering import unregistered
-from ._model.skipping import unvisited
+from ._model.skipping import uncalled
 from ._tables import Record, Tabular
-from .methods.layer import Draw, Layer, Start
-from .methods.method import Method
+from .baselines import pytorch
+from .rules import Draw
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class LayerReport:
     name: str  #: The layer's name, as `model.named_modules()` gives it.
     fan_in: int  #: The number of the layer's inputs.
     fan_out: int  #: The number of the layer's units.
-    #: The usual name of its activation, or a short description. It is None for an output layer.
+    #: The usual name of its activation, or "custom". It is None for an output layer.
     activation: str | None
     rule: str  #: The name of the rule that drew it. An output layer often has a rule of its own.
     norm: float  #: The root mean square length of the units' weight vectors.
@@ -63,25 +65,30 @@ class Report(Tabular):
         return [*skipped, *self.notes]
 
 
-def make_report(plan: Plan, method: Method, start: Start) -> Report:
-    wiring = plan.wiring
-    layers = [_row(plan.layers[name], method, draw) for name, draw in start.draws.items()]
-    skipped = plan.skipped | unvisited(wiring.model, wiring.trace)
-    notes = list(wiring.sample.remarks) if wiring.sample else []
-    ran = (wiring.twin.copy, wiring.trace.tensors) if wiring.twin else (wiring.model, None)
+def make_report(plan: Plan, method: Method) -> Report:
+    layers = [_row(plan.layers[name], method, draw) for name, draw in plan.draws.items()]
+    skipped = plan.skipped | uncalled(plan.model, plan.trace)
+    notes = list(plan.sample.remarks) if plan.sample else []
+    ran = (plan.copy.module, plan.trace.tensors) if plan.copy else (plan.model, None)
     notes += filter(None, [unregistered(*ran)])
-    notes += [f"Layer {name}: {draw.note}" for name, draw in start.draws.items() if draw.note]
-    if others := foreign_layers(wiring.model):
+    if others := foreign_layers(plan.model):
         notes.append(f"Only nn.Linear layers are set, so these keep their weights: {others}.")
-    return Report(method.name, tuple(layers), skipped, (*notes, *start.notes))
+    return Report(method.name, tuple(layers), skipped, (*notes, *plan.notes))
 
 
 def _row(layer: Layer, method: Method, draw: Draw) -> LayerReport:
     return LayerReport(
         name=layer.name,
-        fan_in=layer.fan_in,
-        fan_out=layer.fan_out,
+        fan_in=layer.inputs,
+        fan_out=layer.units,
         activation=layer.activation.name if layer.activation else None,
-        rule=method.rule(layer).__name__.replace("_output", " output"),
-        norm=float(draw.weight.norm()) / math.sqrt(layer.fan_out),
+        rule=_rule_name(layer, method),
+        norm=float(draw.weight.norm()) / math.sqrt(layer.units),
     )
+
+
+def _rule_name(layer: Layer, method: Method) -> str:
+    """Name the method, or the rule that it borrows for layers without an activation."""
+    if method.rule(layer) is method._rule and (layer.activation or not method._output_rule):
+        return method.name
+    return "pytorch" if method.rule(layer) is pytorch else f"{method.name} output"

@@ -18,7 +18,10 @@ The four rules differ only in r, and in where P comes from:
     anchored      measured, unit by unit       a row of the data
 
 Each returns one layer's weight ``[units, inputs]`` and bias ``[units]`` in float64, as `nn.Linear`
-holds them. E is a mean and D is a variance, as in the paper. Notebook 02 has the derivation.
+holds them. Every rule has this form, here and in `survey.py`, `baselines.py` and `critical.py`,
+and so does one that you hand to `initialize`: it names what it needs, and returns those two.
+
+E is a mean and D is a variance, as in the paper. Notebook 02 has the derivation.
 
 >>> from mlpinit_core.rules import paper
 >>> weight, bias = paper(inputs=2, units=100)
@@ -27,6 +30,8 @@ holds them. E is a mean and D is a variance, as in the paper. Notebook 02 has th
 """
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Generator, Tensor
@@ -37,15 +42,47 @@ ACTIVE = 4.36
 DEVIATION = 1.45
 
 
-def through(weight: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
+class Draw(NamedTuple):
+    """One layer's values. A rule may return a plain pair instead."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def times(self, factor: float) -> "Draw":
+        """Return the same hyperplanes, this many times as steep."""
+        return Draw(factor * self.weight, factor * self.bias)
+
+
+Rule = Callable[..., tuple[Tensor, Tensor]]
+
+
+class Box(NamedTuple):
+    """Where a layer's inputs lie. A side of length 0 marks a constant column."""
+
+    low: Tensor
+    side: Tensor
+
+    @property
+    def per_side(self) -> Tensor:
+        return torch.where(self.side > 0, 1 / self.side, 0)
+
+    @property
+    def centre(self) -> Tensor:
+        return self.low + self.side / 2
+
+    def onto(self, on_cube: Draw) -> Draw:
+        """Carry units that were drawn for the unit cube over to this box."""
+        weight = on_cube.weight * self.per_side
+        return Draw(weight, on_cube.bias - weight @ self.low)
+
+
+def through(weight: Tensor, points: Tensor) -> Draw:
     """Pass each unit's hyperplane through its point: b = −w·P makes t = 0 at x = P."""
-    return weight, -(weight * points).sum(1)
+    return Draw(weight, -(weight * points).sum(1))
 
 
-def scatter(
-    inputs: int, units: int, length: float, generator: Generator | None = None
-) -> tuple[Tensor, Tensor]:
-    """The paper's construction: a uniform direction, this length, and a point of the unit cube."""
+def scatter(inputs: int, units: int, length: float, generator: Generator | None = None) -> Draw:
+    """Draw the paper's units: a uniform direction, this length, and a point of the unit cube."""
     # A normal vector favours no direction. One with uniform entries would favour the diagonals.
     normal = torch.randn(units, inputs, dtype=torch.float64, generator=generator)
     directions = normal / normal.norm(dim=1, keepdim=True)
@@ -53,8 +90,8 @@ def scatter(
     return through(length * directions, points)
 
 
-def paper(inputs: int, units: int, generator: Generator | None = None) -> tuple[Tensor, Tensor]:
-    """The paper's rule (§3.2), for inputs between 0 and 1: r = −8.41/I. Its faults are kept.
+def paper(inputs: int, units: int, generator: Generator | None = None) -> Draw:
+    """Draw by the paper's rule (§3.2), for inputs between 0 and 1: r = −8.41/I, faults and all.
 
     The paper adds the bias's variance, which it finds to be −r·I/12, to the inputs' r·I/3. It
     prints the sum as D(t) = −r·I/4. Setting that to 1.45² gives r = −4·1.45²/I = −8.41/I.
@@ -66,8 +103,8 @@ def paper(inputs: int, units: int, generator: Generator | None = None) -> tuple[
     return scatter(inputs, units, -4 * DEVIATION**2 / inputs, generator)
 
 
-def paper_data(x: Tensor, units: int, generator: Generator | None = None) -> tuple[Tensor, Tensor]:
-    """The paper's rule with its pre-analysis (§3.3): r = 1.45²/(ΣE x² − I/12).
+def paper_data(x: Tensor, units: int, generator: Generator | None = None) -> Draw:
+    """Draw by the paper's rule with its pre-analysis (§3.3): r = 1.45²/(ΣE x² − I/12).
 
     This is the same sum, r·I/3 − r·I/12, but each input's mean square is measured on the rows
     ``x[rows, inputs]``, where `paper` takes it to be 1/3.
@@ -82,18 +119,24 @@ def paper_data(x: Tensor, units: int, generator: Generator | None = None) -> tup
 
 
 def hyperplane(
-    inputs: int, units: int, generator: Generator | None = None, deviation: float = DEVIATION
-) -> tuple[Tensor, Tensor]:
-    """`paper`, corrected: r = 1.45·√6, whatever the number of inputs.
+    inputs: int,
+    units: int,
+    generator: Generator | None = None,
+    deviation: float = DEVIATION,
+    box: Box | None = None,
+) -> Draw:
+    """Draw as `paper` should have: r = 1.45·√6, whatever the number of inputs.
 
     In t = r·Σ uᵢ·(xᵢ − Pᵢ), the terms have mean 0 and are uncorrelated. The I squares uᵢ² add up
     to 1, so each has mean 1/I. For two uniform numbers, E (xᵢ − Pᵢ)² = 1/6. Hence
 
         D(t) = r² · I · (1/I) · (1/6) = r²/6.
 
-    Another activation wants another `deviation`: 0.725 for tanh, and √2 for ReLU.
+    Another activation wants another `deviation`: 0.725 for tanh, and √2 for ReLU. Inputs that do
+    not fill the unit cube want their own `box`.
     """
-    return scatter(inputs, units, deviation * math.sqrt(6), generator)
+    on_cube = scatter(inputs, units, deviation * math.sqrt(6), generator)
+    return box.onto(on_cube) if box else on_cube
 
 
 def anchored(
@@ -102,8 +145,8 @@ def anchored(
     generator: Generator | None = None,
     deviation: float = DEVIATION,
     max_boost: float = math.inf,
-) -> tuple[Tensor, Tensor]:
-    """`paper_data`, corrected: P is one of the rows x, and r is measured instead of predicted.
+) -> Draw:
+    """Draw as `paper_data` should have: P is one of the rows x, and r is measured.
 
     So every hyperplane meets the data, and each unit's t has root mean square `deviation` on it.
     Directions are drawn in standardised columns, so the inputs may be in any units. No column is

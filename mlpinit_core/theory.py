@@ -14,7 +14,7 @@ _SQRT_2PI = np.sqrt(2 * np.pi)
 
 
 def sigmoid_density(h: ArrayLike, mean: ArrayLike, std: ArrayLike) -> Floats:
-    """The density f(h) = φ((logit h − mean)/std) / (std·h·(1 − h)), and 0 outside (0, 1).
+    """Return the density f(h) = φ((logit h − mean)/std) / (std·h·(1 − h)), and 0 outside (0, 1).
 
     Args:
         h: The values of sigmoid(t) at which to give the density.
@@ -40,7 +40,7 @@ def sigmoid_density(h: ArrayLike, mean: ArrayLike, std: ArrayLike) -> Floats:
 
 
 def sigmoid_moments(mean: ArrayLike, std: ArrayLike) -> tuple[Floats, Floats]:
-    """The mean and variance of sigmoid(t) for t ~ N(mean, std²).
+    """Return the mean and variance of sigmoid(t) for t ~ N(mean, std²).
 
     The relative error is below 1e-7 for −30 ≤ mean ≤ 30 and 0.001 ≤ std ≤ 500.
 
@@ -71,7 +71,7 @@ def _moments(mean: float, std: float) -> tuple[float, float]:
 
 
 def _quadrature(mean: float, std: float) -> tuple[Floats, Floats]:
-    """Points z and their normal masses, on panels that resolve both the bell and the sigmoid."""
+    """Return points z and their normal masses, on panels that resolve the bell and the sigmoid."""
     bell_edges = np.arange(-_REACH, _REACH + 1)
     sigmoid_edges = (2 * bell_edges - mean) / std
     edges = np.unique(np.r_[bell_edges, sigmoid_edges].clip(-_REACH, _REACH))

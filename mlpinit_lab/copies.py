@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from mlpinit_core._data.columns import distinct_rows, has_few_values, standardised
+from mlpinit_core.internal import distinct_rows, has_few_values, standardised
 
 _SAME_TARGET = 1e-4  # of the targets' deviation: what rounding leaves
 _REPLICATES = 5  # so many rows at each of a few settings are an experiment, and no accident

@@ -15,13 +15,19 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 from torch import nn
 
-from mlpinit_core._data.arrays import check_as_held, check_columns, column_labels
-from mlpinit_core._data.inputs import Inputs
-from mlpinit_core._names import choose
-from mlpinit_core._random import Seeded, isolated
-from mlpinit_core._undoing import atomic, on_failure
+from mlpinit_core.internal import (
+    Inputs,
+    atomic,
+    check_as_held,
+    check_columns,
+    choose,
+    column_labels,
+    isolated,
+    on_failure,
+)
 
 from .fitting import fit
+from .storage import from_stored, to_stored
 from .training.activations import MODULES
 
 _SEEDS = 2**31 - 1
@@ -136,6 +142,12 @@ class FittedMLPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         check_as_held(X=X, y=y, sample_weight=sample_weight)
         return super().score(X, y, sample_weight)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return to_stored(super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(from_stored(state))
+
     def _new_module(self, inputs: int, outputs: int) -> nn.Sequential:
         sizes = self.hidden_layer_sizes
         hidden = list(sizes) if isinstance(sizes, Sequence | np.ndarray) else [sizes]
@@ -143,7 +155,7 @@ class FittedMLPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             raise ValueError(f"hidden_layer_sizes must be positive integers, not {sizes!r}.")
         activation = MODULES[choose(self.activation, MODULES, "activation")]
         steps: list[nn.Module] = []
-        with isolated(0), Seeded(0):  # a new layer draws its default weights
+        with isolated(0):  # a new layer draws its default weights
             for fan_in, fan_out in pairwise([inputs, *hidden, outputs]):
                 steps += [nn.Linear(fan_in, fan_out, dtype=torch.float64), activation()]
         return nn.Sequential(*steps[:-1])

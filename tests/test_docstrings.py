@@ -7,7 +7,7 @@ import pytest
 import mlpinit_lab as lab
 from mlpinit_core import diagnose, initialize, rules, theory
 from mlpinit_core.diagnosis import Diagnosis, Fault, LayerDiagnosis
-from mlpinit_core.methods.method import Method
+from mlpinit_core.methods import Method
 from mlpinit_core.report import LayerReport, Report
 from mlpinit_lab.comparison.results import Comparison, Estimate, MethodResult
 from mlpinit_lab.fitting import FitResult

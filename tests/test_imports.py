@@ -3,6 +3,7 @@
 import ast
 import re
 import sys
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
 import nbformat
@@ -12,8 +13,11 @@ from helpers import ROOT, python
 #: Each may import those before it.
 TIERS = ["mlpinit_core", "mlpinit_lab", "companion", "benchmarks", "notebooks", "tests"]
 CORE_NEEDS = {"mlpinit_core", "torch", "numpy", "scipy", *sys.stdlib_module_names}
-#: The released names of the lab, and the entry that loads "fitted" on first use.
-FORWARDS = {*(ROOT / "mlpinit_core/lab").glob("*.py"), ROOT / "mlpinit_core/methods/fitted.py"}
+#: The path in an old pickle, and the entry that loads "fitted" on first use.
+EXCEPTIONS = {
+    ("regressor.py", "mlpinit_lab.regressor.FittedMLPRegressor"),
+    ("methods.py", "mlpinit_lab.fitting.fit_layers"),
+}
 LAB_NEEDS = CORE_NEEDS | {
     "mlpinit_lab",
     "llvmlite",
@@ -37,8 +41,7 @@ def package_of(path):
 
 
 def files_of(name):
-    found = [*(ROOT / name.replace(".", "/")).rglob("*.py"), *(ROOT / name).glob("*.ipynb")]
-    files = [path for path in found if path not in FORWARDS]
+    files = [*(ROOT / name).rglob("*.py"), *(ROOT / name).glob("*.ipynb")]
     assert files
     return files
 
@@ -79,7 +82,7 @@ def test_nothing_imports_from_above(name):
         for imported in imports(path)
         if tier(imported) > tier(name)
     ]
-    assert upwards == []
+    assert set(upwards) <= EXCEPTIONS
 
 
 @pytest.mark.parametrize(
@@ -98,25 +101,39 @@ def test_a_package_imports_only_what_is_installed_with_it(name, walk, allowed):
         for imported in imports(path, walk)
         if imported.partition(".")[0] not in allowed
     ]
-    assert foreign == []
+    assert set(foreign) <= EXCEPTIONS
 
 
-def test_the_forwards_hold_no_logic():
-    for path in (ROOT / "mlpinit_core" / "lab").glob("*.py"):
-        kinds = {type(node) for node in ast.parse(code_of(path)).body}
-        assert kinds <= {ast.Expr, ast.ImportFrom, ast.Assign}, path.name
-
-
-def test_the_manual_names_the_private_modules_that_the_lab_uses():
-    used = {
-        re.match(r"mlpinit_core\.(_\w+)", imported)[1]
-        for path in files_of("mlpinit_lab")
-        for imported in imports(path)
-        if imported.startswith("mlpinit_core._")
+def modules_in(name):
+    """Each module's own imports of the project's other modules."""
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in files_of(name)
     }
-    page = (ROOT / "docs" / "developing.md").read_text(encoding="utf-8")
-    (sentence,) = re.findall(r"The lab uses these private parts of the core.*", page)
-    assert set(re.findall(r"`(_\w+)", sentence)) == used
+    return {
+        module: {each if each in paths else each.rpartition(".")[0] for each in imports(path)}
+        & paths.keys() - {module}
+        for module, path in paths.items()
+    }
+
+
+@pytest.mark.parametrize("name", TIERS[:4])
+def test_no_imports_run_in_a_circle(name):
+    graph = modules_in(name)
+    assert len([*TopologicalSorter(graph).static_order()]) == len(graph)
+
+
+def test_the_rules_and_the_theory_import_nothing_private():
+    graph = modules_in("mlpinit_core")
+    for name in ("rules", "survey", "baselines", "aligned", "critical", "theory"):
+        assert [each for each in graph[f"mlpinit_core.{name}"] if "._" in each] == []
+
+
+@pytest.mark.parametrize("name", TIERS[1:5])
+def test_the_core_is_entered_by_one_door(name):
+    used = {each.rpartition(".")[0] for path in files_of(name) for each in imports(path)}
+    doors = {"mlpinit_core", "mlpinit_core.theory", "mlpinit_core.internal"}
+    assert {each for each in used if tier(each) == 0} <= doors
 
 
 MODEL = """
@@ -143,7 +160,6 @@ def test_fitted_works_without_the_extra():
     assert "refined" in result.stdout, result.stderr
 
 
-@pytest.mark.parametrize("package", ["mlpinit_lab", "mlpinit_core.lab"])
-def test_the_lab_without_its_extra_names_it(package):
-    result = python("-c", f"{WITHOUT_THE_EXTRA}from {package} import compare")
+def test_the_lab_without_its_extra_names_it():
+    result = python("-c", f"{WITHOUT_THE_EXTRA}from mlpinit_lab import compare")
     assert "extra 'lab'" in result.stderr

@@ -13,15 +13,14 @@ from pkgutil import resolve_name
 import pandas as pd
 import pytest
 import torch
-from helpers import ROOT, python, rows
+from helpers import ROOT, rows
 from numpy.testing import assert_allclose
 from sklearn.exceptions import NotFittedError
 
 from benchmarks.__main__ import tables
 from companion.networks import mlp
 from mlpinit_core import METHODS, diagnose, initialize
-from mlpinit_core.lab import FittedMLPRegressor, compare
-from mlpinit_core.methods.geometry import gaussian, through, unit_length
+from mlpinit_lab import FittedMLPRegressor, compare
 
 #: Each function's released arguments, written as those of a lambda.
 SIGNATURES = {
@@ -32,45 +31,38 @@ SIGNATURES = {
     "mlpinit_core.diagnose": lambda model, x: ...,
     "mlpinit_core.theory.sigmoid_density": lambda h, mean, std: ...,
     "mlpinit_core.theory.sigmoid_moments": lambda mean, std: ...,
-    "mlpinit_core.lab.train": (
+    "mlpinit_lab.train": (
         lambda models, x, y, steps=1000, optimizer="rmsprop", lr=0.01, schedule=None,
         zero_grad=True, device=None: ...
     ),
-    "mlpinit_core.lab.compare": (
+    "mlpinit_lab.compare": (
         lambda make_model, x, y=None, methods=("pytorch", "aligned"), *, seeds=5,
         steps=2000, rates=None, standardise=True, device=None,
         loss=None, batch_size=None, search=False: ...
     ),
-    "mlpinit_core.lab.FittedMLPRegressor": (
+    "mlpinit_lab.FittedMLPRegressor": (
         lambda hidden_layer_sizes=(32, 32, 32), activation="gelu", random_state=None, *,
         progress=False: ...
     ),
-    "mlpinit_core.lab.FittedMLPRegressor.fit": lambda self, X, y: ...,
-    "mlpinit_core.lab.FittedMLPRegressor.predict": lambda self, X: ...,
-    "mlpinit_core.methods.geometry.gaussian": lambda generator, *shape: ...,
-    "mlpinit_core.methods.geometry.through": lambda weight, points: ...,
-    "mlpinit_core.methods.geometry.unit_length": lambda vectors: ...,
+    "mlpinit_lab.FittedMLPRegressor.fit": lambda self, X, y: ...,
+    "mlpinit_lab.FittedMLPRegressor.predict": lambda self, X: ...,
 }  # fmt: skip
 
-#: Each result's class, by the path that the reference gave, and its fields.
+#: Each result's fields.
 FIELDS = {
-    "mlpinit_core.methods.method.Method": (
-        "name formula source activations needs_x needs_y needs_bias any_activation options"
-    ),
-    "mlpinit_core.report.Report": "method layers skipped notes",
-    "mlpinit_core.report.LayerReport": "name fan_in fan_out activation rule norm",
-    "mlpinit_core.diagnosis.Diagnosis": "layers notes advice faults cure plot",
-    "mlpinit_core.diagnosis.faults.Fault": "kind layer text",
-    "mlpinit_core.diagnosis.measurements.LayerDiagnosis": (
+    "Method": ("name formula source activations needs_x needs_y needs_bias any_activation options"),
+    "Report": "method layers skipped notes",
+    "LayerReport": "name fan_in fan_out activation rule norm",
+    "Diagnosis": "layers notes advice faults cure plot",
+    "Fault": "kind layer text",
+    "LayerDiagnosis": (
         "name activation mean std saturated dead spread cutting gradient_ratio spreads "
         "preactivations"
     ),
-    "mlpinit_core.lab.results.Comparison": "rows notes summary plot",
-    "mlpinit_core.lab.results.MethodResult": (
-        "method errors error ratio rate diverged refused accuracy difference"
-    ),
-    "mlpinit_core.lab.stats.Estimate": "value low high",
-    "mlpinit_core.lab.regressor.FittedMLPRegressor": "module_ report_ score",
+    "Comparison": "rows notes summary plot",
+    "MethodResult": ("method errors error ratio rate diverged refused accuracy difference"),
+    "Estimate": "value low high",
+    "FittedMLPRegressor": "module_ report_ score",
 }
 
 SIGMOID = ("sigmoid",)
@@ -119,7 +111,7 @@ TARGETS = {
 #: Some of what each extra must bring, itself or through another.
 EXTRAS = {
     "lab": "joblib matplotlib numba scikit-learn threadpoolctl tqdm",
-    "notebooks": "numba pandas statsmodels papermill swimnetworks jupyterlab ipywidgets sympy",
+    "notebooks": "numba pandas statsmodels papermill swimnetworks jupyterlab sympy",
     "cluster": "numba dask",
     "book": "myst-nb sphinx-book-theme",
     "dev": "papermill dask myst-nb hypothesis mpmath mypy nbval psutil pytest ruff",
@@ -158,24 +150,9 @@ def results():
     }
 
 
-@pytest.mark.parametrize("path", FIELDS)
-def test_a_result_keeps_its_class_and_fields(path):
-    result = results()[path.rpartition(".")[2]]
-    assert isinstance(result, resolve_name(path))
-    assert [field for field in FIELDS[path].split() if not hasattr(result, field)] == []
-
-
-def test_the_released_paths_import_without_a_warning():
-    script = f"import pkgutil; [*map(pkgutil.resolve_name, {[*SIGNATURES, *FIELDS]})]"
-    result = python("-W", "error", "-c", script)
-    assert (result.returncode, result.stderr) == (0, "")
-
-
-def test_the_parts_of_a_rule_still_make_one():
-    normals = unit_length(gaussian(torch.Generator(), 5, 3))
-    layer = through(2 * normals, torch.full([3], 0.5))
-    assert_allclose(layer.weight.norm(dim=1), 2)
-    assert_allclose(layer.bias, -normals.sum(1))
+@pytest.mark.parametrize("name", FIELDS)
+def test_a_result_keeps_its_fields(name):
+    assert [field for field in FIELDS[name].split() if not hasattr(results()[name], field)] == []
 
 
 def opened_whole(version):
@@ -205,6 +182,19 @@ def test_a_regressor_in_format_2_keeps_its_error_bars_too():
     assert_allclose(deviations, then["deviations"], rtol=1e-6)
     for name in ("error", "noise", "outliers"):
         assert getattr(regressor, f"{name}_").tolist() == then[name]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_regressor_is_stored_anew_without_any_other_class_of_ours():
+    x = torch.rand(200, 2, dtype=torch.float64)
+    new = FittedMLPRegressor(4).fit(x, x[:, 0] + x[:, 1] ** 2 * torch.randn(200))
+    old, then = opened_whole(2)
+    for regressor, fresh in [(new, x), (old, pd.DataFrame(then["x"]))]:
+        stored = pickle.dumps(regressor)
+        assert set(re.findall(rb"mlpinit[a-z_.]+", stored)) == {b"mlpinit_lab.regressor"}
+        opened = pickle.loads(stored)
+        assert_allclose(opened.predict(fresh, True), regressor.predict(fresh, True), rtol=1e-12)
+        assert opened.report_ == regressor.report_
 
 
 @pytest.mark.parametrize("name", RELEASED_METHODS)
@@ -245,7 +235,7 @@ def test_make_sets_up_and_reproduces_everything_by_default():
 
 
 def test_the_benchmark_keeps_its_tables():
-    released = "speed growth search launches wide long scaling calibration"
+    released = "speed search scaling calibration"
     released += " process noise time seconds further size"
     assert tables("cpu").keys() >= set(released.split())
 

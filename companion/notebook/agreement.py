@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mlpinit_core import initialize
-from mlpinit_core._random import draw_seed
+from mlpinit_core.internal import draw_seed
 from mlpinit_lab import train
 
 from ..networks import mlp, seeded, seeded_mlp
@@ -20,7 +20,9 @@ _STEPS = 20
 def agrees(
     plain: Callable[[], Sequence[Any]], method: str, widths: Sequence[int], **arguments: Any
 ) -> bool:
-    """`plain` gets the library's random numbers. It returns the first layer's weights and biases,
+    """Check that a notebook's plain rule gives the library's very weights.
+
+    `plain` gets the library's random numbers. It returns the first layer's weights and biases,
     or a list of such pairs for as many layers as it sets.
     """
     model = mlp(widths).double()

@@ -61,7 +61,7 @@ class Exercise:
 
 
 def off(value: Any, truth: float, hint: str, within: float = 0.03) -> str | None:
-    """The check of a number, which may miss by this share of the truth."""
+    """Say how a number is off, if it misses by more than this share of the truth."""
     number, *more = np.ravel(value.tolist() if hasattr(value, "tolist") else value).astype(float)
     if more:
         return "Give one number."
@@ -71,7 +71,7 @@ def off(value: Any, truth: float, hint: str, within: float = 0.03) -> str | None
 
 
 def _execute(code: str, file: str, names: dict[str, Any]) -> None:
-    """As in any cell, the last value is shown."""
+    """Run the code, and show its last value as any cell does."""
     body = ast.parse(code, "your cell").body
     last = [body.pop()] if body and isinstance(body[-1], ast.Expr) else []
     exec(compile(ast.Module(body, []), file, "exec"), names)
@@ -79,7 +79,7 @@ def _execute(code: str, file: str, names: dict[str, Any]) -> None:
 
 
 def _blanks(code: str) -> list[ast.AST]:
-    """A blank is `...`, unless that is an index."""
+    """Find the blanks. A blank is `...`, unless that is an index."""
     nodes = set(ast.walk(ast.parse(code)))
     indices = {n for each in nodes if isinstance(each, ast.Subscript) for n in ast.walk(each.slice)}
     return [n for n in nodes - indices if isinstance(n, ast.Constant) and n.value is ...]

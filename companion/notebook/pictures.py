@@ -33,7 +33,7 @@ def show(figure: Figure, alt: str) -> bytes:
 
 
 def read_back(figure: Figure) -> pd.DataFrame:
-    """A row for each point that is drawn: its `panel`, `title`, `series`, `x`, `y` and any `z`."""
+    """Tabulate each point that is drawn: its `panel`, `title`, `series`, `x`, `y` and any `z`."""
     parts = [
         pd.DataFrame({"panel": place, "title": axis.get_title(), "series": _name(artist), **points})
         for place, axis in enumerate(figure.axes)

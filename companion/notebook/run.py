@@ -59,7 +59,7 @@ class Run:
         return full if self.full else quick
 
     def seeds(self, count: int, **sizes: int) -> range:
-        """So many seeds, from 0. A reader's wrong size is refused here, beside where it is set."""
+        """Return so many seeds from 0, and refuse a reader's wrong size beside where it is set."""
         for name, size in {"SEEDS": count, **sizes}.items():
             least = 2 if name == "SEEDS" else 1  # an interval needs two
             if not isinstance(size, int) or size < least:
@@ -95,7 +95,7 @@ class Run:
             self.check(not claim.surprising, f"“{claim.statement}” {claim.expected}")
 
     def judge(self, id: str, holds: object, narrowly: object = False, **values: object) -> None:
-        """`record` it, and tell the reader."""
+        """Record a claim, and tell the reader."""
         self.record(id, holds, narrowly, **values)
         claim = self.claims[id]
         outcome = claim.judged

@@ -19,7 +19,7 @@ def by_task(results: pd.DataFrame) -> dict[str, dict[str, np.ndarray]]:
 
 
 def over_tasks(errors: Errors, method: str, other: str, overlap: float = 0) -> Estimate:
-    """The geometric mean of their ratio over these tasks, with its interval over the seeds."""
+    """Return the geometric mean of their ratio over these tasks, and its interval over seeds."""
     logs = [np.log(each[method] / each[other]) for each in errors.values()]
     return geometric_mean(np.exp(np.mean(logs, axis=0)), overlap=overlap)
 
@@ -27,7 +27,7 @@ def over_tasks(errors: Errors, method: str, other: str, overlap: float = 0) -> E
 def record(
     errors: Errors, method: str, other: str = "pytorch", overlap: float = 0
 ) -> dict[str, Estimate | int]:
-    """A task is won if the method beats the other, and lost if the other beats it."""
+    """Count the tasks on which the method beats the other, ties with it, and is beaten."""
     ratios = [ratio(each[method], each[other], overlap=overlap) for each in errors.values()]
     wins = sum(each.high < BEATING for each in ratios)
     losses = sum(each.low > 1 / BEATING for each in ratios)

@@ -16,7 +16,7 @@ def markdown(text: str) -> None:
 
 
 def say(template: str, **values: object) -> None:
-    """A sentence with measured numbers in it."""
+    """Show a sentence with measured numbers in it."""
     markdown(sentence(template, **values))
 
 
@@ -25,6 +25,6 @@ def source(function: Callable) -> None:
 
 
 def table(rows: Mapping[Any, Mapping[Any, object]], corner: str | None = None) -> pd.DataFrame:
-    """A row for each entry, with its numbers to two digits. `corner` says what the columns are."""
+    """Tabulate the entries, with numbers to two digits. `corner` says what the columns are."""
     cells = {name: {key: plain(value) for key, value in row.items()} for name, row in rows.items()}
     return pd.DataFrame(cells).T.fillna("").rename_axis(columns=corner)

@@ -41,7 +41,7 @@ _HINT = "These pictures move in the book, and in Jupyter after <i>Run All Cells<
 
 
 def as_html(draw: Callable[..., Figure], alt: str, choices: Mapping[str, Sequence]) -> str:
-    """A slider for each argument of `draw`, which starts at that argument's default.
+    """Return a slider for each argument of `draw`, which starts at that argument's default.
 
     One called `step` can be played, and its still picture is a strip of three frames.
     """

@@ -30,7 +30,7 @@ def dot_panels(
     mark: float | None = None,
     sharex: bool = False,
 ) -> Figure:
-    """A panel of dots for each group, with the first group's rows. `mark` draws a dotted line."""
+    """Draw a panel of dots for each group, with the first one's rows. `mark` adds a line."""
     rows = next(iter(groups.values()))
     height = _TITLE_AND_TICKS + _ROW_HEIGHT * len(rows)
     figure, axes = titled(groups, columns, height=height, sharex=sharex, sharey=True)
@@ -44,7 +44,7 @@ def dot_panels(
 
 
 def bands(axis: Axes, errors: Mapping[str, Mapping[Any, ArrayLike]], **line: Any) -> None:
-    """For each label, the geometric mean at each position, inside its interval."""
+    """Draw each label's geometric mean at each position, inside its interval."""
     for label, by_position in errors.items():
         positions = list(by_position)
         means = [astuple(geometric_mean(errors)) for errors in by_position.values()]
@@ -57,7 +57,7 @@ def bands(axis: Axes, errors: Mapping[str, Mapping[Any, ArrayLike]], **line: Any
 
 
 def loss_curves(groups: Mapping[str, Mapping[str, np.ndarray]]) -> Figure:
-    """A panel for each group, with each method's loss from an array of ``[seeds, steps]``."""
+    """Draw a panel for each group, with each method's loss from ``[seeds, steps]``."""
     width = 5.5 if len(groups) == 1 else 6.5
     figure, axes = titled(groups, 2, width=width, height=3.5, sharey=True)
     for axis, losses in zip(axes, groups.values(), strict=True):
@@ -69,7 +69,7 @@ def loss_curves(groups: Mapping[str, Mapping[str, np.ndarray]]) -> Figure:
 
 
 def _in_windows(loss: np.ndarray) -> dict[int, np.ndarray]:
-    """Each seed's mean loss, by the last step of the window."""
+    """Return each seed's mean loss, by the last step of the window."""
     steps = loss.shape[1]
     windows = np.array_split(np.arange(steps), min(_LOSS_WINDOWS, steps))
     return {window[-1] + 1: loss[:, window].mean(1) for window in windows}

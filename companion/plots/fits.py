@@ -17,7 +17,7 @@ GRID_POINTS = 61  # along each side of a surface
 
 @torch.no_grad()
 def fit_panels(models: Mapping[str, Function], x: Tensor, y: Tensor) -> Figure:
-    """A column for each model. Row k has output k against input k, over the targets in grey."""
+    """Draw a column for each model. Row k has output k against input k, over the targets."""
     outputs = y.shape[1]
     height = 1.6 + 0.9 / outputs
     figure, axes = panels(len(models), outputs, height=height, sharey="row", sharex="row")
@@ -39,7 +39,7 @@ def fit_panels(models: Mapping[str, Function], x: Tensor, y: Tensor) -> Figure:
 def surfaces(
     functions: Mapping[str, Function], label: str, columns: int = 4, **colours: Any
 ) -> Figure:
-    """Each function over the unit square, on one colour scale: by default the first one's."""
+    """Draw each function over the unit square, by default on the first one's colour scale."""
     figure, axes = titled(functions, columns, height=0.45 + 5.4 / columns, sharey=True)
     values = [on_square(function) for function in functions.values()]
     if "norm" not in colours:
@@ -54,7 +54,7 @@ def surfaces(
 
 
 def on_square(function: Function) -> Tensor:
-    """Its values on a grid, with x₁ along each row."""
+    """Return a function's values on a grid, with x₁ along each row."""
     side = torch.linspace(0, 1, GRID_POINTS)
     points = torch.cartesian_prod(side, side).flip(1)
     return function(points).reshape(GRID_POINTS, GRID_POINTS)

@@ -27,14 +27,14 @@ def panels(columns: int, rows: int = 1, **options: Any) -> tuple[Figure, list[Ax
 
 
 def panel(height: float = 3.3, **settings: Any) -> tuple[Figure, Axes]:
-    """One panel. `settings` are those of `Axes.set`."""
+    """Return one panel. `settings` are those of `Axes.set`."""
     figure, (axis,) = panels(1, width=5.5, height=height)
     axis.set(**settings)
     return figure, axis
 
 
 def titled(titles: Collection[str], columns: int, **options: Any) -> tuple[Figure, list[Axes]]:
-    """A panel for each title, in rows of at most so many."""
+    """Return a panel for each title, in rows of at most so many."""
     columns = min(columns, len(titles))
     figure, axes = panels(columns, math.ceil(len(titles) / columns), **options)
     for axis, title in zip(axes, titles, strict=False):
@@ -45,7 +45,7 @@ def titled(titles: Collection[str], columns: int, **options: Any) -> tuple[Figur
 
 
 def legend(figure: Figure, columns: int = 3) -> Figure:
-    """One legend under all the panels, with each label once."""
+    """Draw one legend under all the panels, with each label once."""
     handles: dict[str, Artist] = {}
     for axis in figure.axes:
         lines, labels = axis.get_legend_handles_labels()

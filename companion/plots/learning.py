@@ -23,7 +23,7 @@ class Film(NamedTuple):
 
 
 def film(model: nn.Module, train: Callable[[nn.Module], list[float]], steps: Sequence[int]) -> Film:
-    """Copies of the model at these steps of `train`, which must call it once a step."""
+    """Return copies of the model at these steps of `train`, which must call it once a step."""
     models = {step: copy.deepcopy(model) for step in steps}
     calls = iter(range(max(steps)))
 
@@ -38,7 +38,7 @@ def film(model: nn.Module, train: Callable[[nn.Module], list[float]], steps: Seq
 
 @torch.no_grad()
 def frame(films: Mapping[str, Film], step: int, x: Tensor, y: Tensor) -> Figure:
-    """Each start's fit and hyperplanes, over its loss so far. There are one or two inputs."""
+    """Draw each start's fit and hyperplanes, over its loss so far, for one or two inputs."""
     figure, axes = panels(len(films), 2, width=5, height=2, sharey="row", height_ratios=[2, 1])
     for (name, each), top, bottom in zip(films.items(), axes, axes[len(films) :], strict=False):
         model = each.models[step]

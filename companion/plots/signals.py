@@ -17,7 +17,7 @@ def histograms(
     bins: int = 10,
     top: float | None = None,
 ) -> Figure:
-    """A row for each entry, with a panel for each of its layers. `top` fixes the height."""
+    """Draw a row for each entry, with a panel for each layer. `top` fixes the height."""
     columns = max(map(len, rows.values()))
     height = 1.25 + 0.65 / len(rows)
     figure, axes = panels(columns, len(rows), height=height, sharey="row", sharex=True)

@@ -26,7 +26,7 @@ _LABEL_OFFSET = 0.09
 
 
 def plane_panels(layers: Mapping[str, Layer], x: Tensor | None = None, columns: int = 3) -> Figure:
-    """A panel for each layer, with its lines. Those that miss the square, or `x`, are dashed."""
+    """Draw each layer's lines in a panel. Those that miss the square, or `x`, are dashed."""
     columns = min(columns, len(layers))
     side = min(6.5 / columns, 2.9)
     figure, axes = titled(layers, columns, width=side * columns, height=side + 0.35)
@@ -40,7 +40,7 @@ def plane_panels(layers: Mapping[str, Layer], x: Tensor | None = None, columns: 
 
 
 def planes_over(target: Function, layers: Mapping[str, Layer]) -> Figure:
-    """A panel for each layer, with its lines over the target's heights."""
+    """Draw each layer's lines in a panel, over the target's heights."""
     figure, axes = titled(layers, len(layers), height=2.6)
     for axis, layer in zip(axes, layers.values(), strict=True):
         lines_over(axis, target, layer)
@@ -55,7 +55,7 @@ def lines_over(axis: Axes, heights: Function, layer: Layer, **scale: Any) -> Non
 
 
 def one_unit(point: Tensor, direction: Tensor, lengths: Mapping[str, float]) -> Figure:
-    """A unit's output over the square, for each length of its weights."""
+    """Draw a unit's output over the square, for each length of its weights."""
     figure, axes = titled(lengths, len(lengths), height=2.4)
     for axis, length in zip(axes, lengths.values(), strict=True):
         _unit(axis, point, direction, length)
@@ -64,7 +64,7 @@ def one_unit(point: Tensor, direction: Tensor, lengths: Mapping[str, float]) -> 
 
 
 def idea(point: Tensor, direction: Tensor, length: float, default: Layer, paper: Layer) -> Figure:
-    """The paper in one picture: a unit, and where two rules put a layer of them."""
+    """Draw the paper in one picture: a unit, and where two rules put a layer of them."""
     figure, axes = panels(3, height=2.6)
     _unit(axes[0], point, direction, length)
     axes[0].set_title("A unit turns on\nacross a line", fontsize=11)
@@ -90,7 +90,7 @@ def _unit(axis: Axes, point: Tensor, direction: Tensor, length: float) -> None:
 
 
 def _planes(axis: Axes, layer: Layer, name: str, x: Tensor | None = None) -> int:
-    """Returns how many cut the rows, which by default are the square's corners."""
+    """Draw the lines. Return how many cut the rows, which by default are the square's corners."""
     weight, bias = layer
     t = (_CORNERS if x is None else x).to(weight) @ weight.T + bias
     cuts = ((t.amin(0) <= 0) & (t.amax(0) >= 0)).numpy()
@@ -110,7 +110,7 @@ def _square(axis: Axes) -> None:
 
 
 def _line_ends(weight: Tensor, bias: Tensor) -> np.ndarray:
-    """Two far points on each line w·x + b = 0, as ``[coordinate, end, unit]``."""
+    """Return two far points on each line w·x + b = 0, as ``[coordinate, end, unit]``."""
     length = weight.norm(dim=1, keepdim=True)
     normal = weight / length
     nearest_to_origin = -bias[:, None] / length * normal

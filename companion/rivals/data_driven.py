@@ -1,7 +1,8 @@
 """Other people's starts that look at the data, for networks of any activation."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -14,16 +15,20 @@ _HULL_ROWS = 5
 _GAINS = {nn.Tanh: 1.0, nn.Sigmoid: 4.0}
 
 
-def lsuv(model: nn.Sequential, split: Split, seed: int) -> None:
-    """Mishkin and Matas (2016): orthogonal weights, scaled to give each t a deviation of 1."""
+def lsuv(model: nn.Sequential, split: Split, seed: int, *, centred: bool = False) -> None:
+    """Draw orthogonal weights that give each t a deviation of 1 (Mishkin and Matas, 2016).
+
+    If `centred`, each unit's t also has mean 0, which a sigmoid's mean of ½ calls for.
+    """
     for layer, x in _layers_and_rows(model, split):
         nn.init.orthogonal_(layer.weight)
-        layer.bias.zero_()
-        layer.weight /= layer(x).std()
+        centre = x.mean(0) * centred
+        layer.weight /= ((x - centre) @ layer.weight.T).std()
+        layer.bias.copy_(-layer.weight @ centre)
 
 
 def orthogonal(model: nn.Sequential, split: Split, seed: int) -> None:
-    """Saxe et al. (2014): orthogonal weights, with the gain that undoes the activation's slope."""
+    """Draw orthogonal weights with a gain that undoes the slope (Saxe et al., 2014)."""
     gain = _GAINS.get(type(model[1]), math.sqrt(2))
     for layer, _ in _layers_and_rows(model, split):
         nn.init.orthogonal_(layer.weight, 1 if layer in (model[0], model[-1]) else gain)
@@ -32,7 +37,7 @@ def orthogonal(model: nn.Sequential, split: Split, seed: int) -> None:
 
 
 def realmlp(model: nn.Sequential, split: Split, seed: int) -> None:
-    """Holzmüller et al. (2024): each unit has deviation 1, and passes through the rows' hull."""
+    """Draw units of deviation 1 through the rows' hull (Holzmüller et al., 2024)."""
     for layer, x in _layers_and_rows(model, split):
         layer.weight.normal_()
         layer.weight /= (x @ layer.weight.T).std(0, correction=0)[:, None]
@@ -43,7 +48,7 @@ def realmlp(model: nn.Sequential, split: Split, seed: int) -> None:
 
 
 def swim(model: nn.Sequential, split: Split, seed: int) -> None:
-    """Bolager et al. (2023), by their package. The validation rows choose the head's cut-off."""
+    """Draw by the package of Bolager et al. (2023). Validation rows choose the head's cut-off."""
     from swimnetworks import Dense, Linear
 
     kind = "tanh" if isinstance(model[1], nn.Tanh) else "relu"  # it has no rule for GELU
@@ -68,7 +73,7 @@ def swim(model: nn.Sequential, split: Split, seed: int) -> None:
 
 
 def _layers_and_rows(model: nn.Sequential, split: Split) -> Iterator[tuple[nn.Linear, Tensor]]:
-    """Each layer, with the rows that reach it through the layers as they have been set."""
+    """Yield each layer, with the rows that reach it through the layers as they have been set."""
     x = split.train.x
     for step in model:
         if isinstance(step, nn.Linear):
@@ -76,4 +81,10 @@ def _layers_and_rows(model: nn.Sequential, split: Split) -> Iterator[tuple[nn.Li
         x = step(x)
 
 
-STARTS = {"LSUV": lsuv, "orthogonal": orthogonal, "RealMLP": realmlp, "SWIM": swim}
+STARTS: dict[str, Callable[[nn.Sequential, Split, int], None]] = {
+    "LSUV": lsuv,
+    "centred LSUV": partial(lsuv, centred=True),
+    "orthogonal": orthogonal,
+    "RealMLP": realmlp,
+    "SWIM": swim,
+}

@@ -1,30 +1,11 @@
-"""What an expert does about depth: scale on the data, add skips, or normalise."""
+"""What an expert does about depth: change the network, by skips or by a normalisation."""
 
 from collections.abc import Sequence
 from itertools import pairwise
 
 from torch import Tensor, nn
 
-from mlpinit_lab.comparison.seeding import seeded_globally
-
-from ..networks import mlp
-
-
-def centred_lsuv(widths: Sequence[int], seed: int, x: Tensor) -> nn.Sequential:
-    """Orthogonal layers whose sums have mean 0 for each unit, and deviation 1 over the layer.
-
-    This is LSUV (Mishkin and Matas, 2016), with the centring that a sigmoid's mean of ½ calls for.
-    """
-    with seeded_globally(seed):
-        model = mlp(widths)
-        for step in model:
-            if isinstance(step, nn.Linear):
-                nn.init.orthogonal_(step.weight)
-                centre = x.mean(0)
-                step.weight /= ((x - centre) @ step.weight.T).std()
-                step.bias.copy_(-step.weight @ centre)
-            x = step(x)
-    return model
+from mlpinit_core.internal import isolated
 
 
 class Skipped(nn.Module):
@@ -39,16 +20,16 @@ class Skipped(nn.Module):
 
 
 def residual(widths: Sequence[int], seed: int) -> nn.Sequential:
-    """PyTorch's default weights, with a skip round each sigmoid layer. They have one width."""
+    """Build sigmoid layers of one width with a skip round each, from PyTorch's default."""
     inputs, *hidden, outputs = widths
-    with seeded_globally(seed):
+    with isolated(seed):
         first = nn.Linear(inputs, hidden[0])
         return nn.Sequential(first, *map(Skipped, hidden), nn.Linear(hidden[0], outputs))
 
 
 def normalised(widths: Sequence[int], seed: int) -> nn.Sequential:
-    """PyTorch's default weights, with batch normalisation before each sigmoid."""
-    with seeded_globally(seed):
+    """Build sigmoid layers with batch normalisation before each, from PyTorch's default."""
+    with isolated(seed):
         *hidden, last = (nn.Linear(*pair) for pair in pairwise(widths))
     steps = [
         step

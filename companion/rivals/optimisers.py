@@ -9,21 +9,17 @@ import torch
 from torch import Generator, Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from mlpinit_core import METHODS
-from mlpinit_core._data.sample import read_sample
-from mlpinit_core._losses import Loss
-from mlpinit_core._model.layers import chosen_layers, linear_layers
-from mlpinit_core._model.planning import Overrides, Wiring, make_plan
-from mlpinit_core._model.writing import write
-from mlpinit_core._random import isolated
-from mlpinit_core.methods.layer import Draw, Start
+from mlpinit_core import METHODS, initialize
+from mlpinit_core.internal import (
+    Loss,
+    apply_method,
+)
 from mlpinit_lab.comparison.splits import Part, Split
 from mlpinit_lab.comparison.tuning import error
-from mlpinit_lab.fitting.entry import fit_plan
+from mlpinit_lab.fitting import fit_layers
 from mlpinit_lab.fitting.network import Block
-from mlpinit_lab.fitting.passes import Stage
 from mlpinit_lab.fitting.problem import Problem
-from mlpinit_lab.fitting.search import Run, Search
+from mlpinit_lab.fitting.search import Refinement, Search
 from mlpinit_lab.fitting.starts import start_rules
 
 from ..networks import seeded
@@ -72,8 +68,8 @@ def shuffled(rows: int, size: int, epochs: int, seed: int) -> Iterator[Sequence[
 
 
 def least_squares(model: nn.Sequential, part: Part) -> None:
-    """Solve the output layer as `fitted` does without refinement."""
-    _give_stage(lambda search: search.solve([]), model, part)
+    """Keep the hidden layers, and solve the output layer as `fitted` does."""
+    initialize(model, "fitted", x=part.x, y=part.y, layers=model[-1], generator=seeded(0))
 
 
 def refinement(model: nn.Sequential, part: Part) -> None:
@@ -85,27 +81,16 @@ def refinement(model: nn.Sequential, part: Part) -> None:
             [(weight / block.scale).T.nan_to_num(0, 0, 0), bias + weight @ block.shift]
         )
 
-    def race(search: Search) -> list[Run]:
+    def race(search: Search) -> list[Refinement]:
         rules = start_rules(search.problem)
         return search.refine([replace(rule, first=given, later=given) for rule in rules])
 
-    _give_stage(race, model, part)
-
-
-def _give_stage(stage: Stage, model: nn.Sequential, part: Part) -> None:
-    with isolated(0) as generator:
-        sample = read_sample(model, part.x, part.y, generator)
-        wiring = Wiring.of(model, sample)
-        plan = make_plan(wiring, METHODS["fitted"], chosen_layers(model, None), Overrides())
-        layers = linear_layers(model).items()
-        start = Start(
-            {name: Draw(layer.weight.double(), layer.bias.double()) for name, layer in layers}
-        )
-        write(model, fit_plan(plan, start, generator, stage)[0])
+    method = replace(METHODS["fitted"], _step=partial(fit_layers, stage=race))
+    apply_method(model, method, part.x, part.y, seeded(0), {})
 
 
 def levenberg_marquardt(model: nn.Sequential, split: Split, steps: int) -> nn.Sequential:
-    """The textbook method in float64, for one output. The validation rows choose the step."""
+    """Train one output by the textbook method in float64. Validation rows choose the step."""
     twin = copy.deepcopy(model).double()
     train, validation, _ = (Part(x.double(), y.double()) for x, y in split)
     visited = [(error(twin, validation), parameters_to_vector(twin.parameters()).detach())]
@@ -148,7 +133,7 @@ def _step_downhill(model: nn.Sequential, train: Part, damping: float) -> float |
 
 @torch.enable_grad()
 def _inputs_and_sensitivities(model: nn.Sequential, x: Tensor) -> list[tuple[Tensor, Tensor]]:
-    """For each layer and row: its inputs, and the output's derivatives by its sums."""
+    """Return each layer's inputs, and the output's derivatives by its sums, row by row."""
     inputs = []
     sums = []
     for step in model:

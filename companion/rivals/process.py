@@ -55,7 +55,7 @@ def gaussian_process(train: Part, validation: Part) -> "GaussianProcessRegressor
 
 
 def with_deviations(process: "GaussianProcessRegressor", x: Tensor) -> tuple[Tensor, Tensor]:
-    """Its predictions and a new observation's deviations, at the signal's most likely variance."""
+    """Predict, with a new observation's deviation at the signal's most likely variance."""
     mean, doubt = process.predict(x.double().numpy(), return_std=True)
     signal = np.mean(process.y_train_ * process.alpha_)
     deviation = np.sqrt(signal * (doubt**2 + process.alpha))
@@ -94,7 +94,7 @@ def _search(start: np.ndarray, kernel: Kernel, x: Tensor, y: Tensor) -> np.ndarr
 def neg_log_evidence(
     logs: np.ndarray, kernel: Kernel, x: Tensor, y: Tensor
 ) -> tuple[float, np.ndarray]:
-    """Minus twice the log marginal likelihood of a row, up to a constant, and its gradient.
+    """Return minus twice a row's log marginal likelihood, up to a constant, and its slope.
 
     `logs` are the logarithms of the lengths and the nugget. The signal's variance is at its best.
     """
@@ -113,7 +113,7 @@ def neg_log_evidence(
 
 
 def _factor(correlation: Tensor, nugget: float) -> tuple[Tensor, float]:
-    """The Cholesky factor, and the nugget, which grows if rounding has swamped it."""
+    """Return the Cholesky factor, and the nugget, which grows if rounding has swamped it."""
     identity = torch.eye(len(correlation), dtype=correlation.dtype)
     factor, failed = torch.linalg.cholesky_ex(correlation.add(identity, alpha=nugget))
     return _factor(correlation, NUGGET_GROWTH * nugget) if failed else (factor, nugget)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mlpinit_core._losses import SQUARED_ERROR
+from mlpinit_core.internal import SQUARED_ERROR
 from mlpinit_lab.comparison.splits import Part, Split
 from mlpinit_lab.comparison.tuning import Outcome, tune
 
@@ -48,7 +48,7 @@ def insist(condition: object, statement: str) -> None:
 
 
 def require_interior(outcomes: Sequence[Outcome], check: Check = insist) -> None:
-    """A rate that is best only because no further one was tried would make a comparison unfair."""
+    """Check that no rate is best only because no further one was tried, which is unfair."""
     on_edge = any(outcome.on_edge for outcome in outcomes)
     check(not on_edge, "no search over learning rates ends on the edge of its grid")
 
@@ -87,7 +87,7 @@ def _process(split: Split, seed: int) -> Predictor:
 
 
 def _swim(split: Split, seed: int) -> Predictor:
-    """The package's own network, in float64."""
+    """Fit the package's own network, in float64."""
     from sklearn.pipeline import Pipeline
     from swimnetworks import Dense, Linear
 
@@ -108,7 +108,7 @@ def _swim(split: Split, seed: int) -> Predictor:
 
 
 def _trees(split: Split, seed: int) -> Predictor:
-    """The validation rows choose the depth, and the number of trees."""
+    """Fit boosted trees, whose depth and number the validation rows choose."""
     from sklearn.ensemble import GradientBoostingRegressor
 
     x, y = _arrays(split.train)

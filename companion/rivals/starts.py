@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from torch import Tensor, nn
 
 from mlpinit_core import initialize
-from mlpinit_lab.comparison.seeding import seeded_globally
+from mlpinit_core.internal import isolated
 from mlpinit_lab.comparison.splits import Split
 
 from ..networks import first_layer, mlp, seeded, seeded_mlp
@@ -19,15 +19,13 @@ NormalLaw = Callable[[int], tuple[float, float]]
 def seeded_contestant(
     widths: Sequence[int], method: str, seed: int, split: Split, activation: str = "sigmoid"
 ) -> nn.Sequential:
-    """An MLP, initialized by a rival or by a method of ours. Those named here are for sigmoids."""
+    """Build an MLP from a rival's start or one of ours. Those named here are for sigmoids."""
     x, y = split.train
     match method:
         case "kumar":
             return _normal_mlp(widths, seed, _kumar)
         case "yilmaz_poli":
             return _normal_mlp(widths, seed, _yilmaz_poli)
-        case "centred LSUV":
-            return depth.centred_lsuv(widths, seed, x)
         case "default + skips":
             return depth.residual(widths, seed)
         case "default + norm":
@@ -44,7 +42,7 @@ def seeded_contestant(
         case "paper" | "paper_data":
             return _unit_cube_mlp(widths, method, seed, x)
         case _ if method in data_driven.STARTS:
-            with seeded_globally(seed):
+            with isolated(seed):
                 model = mlp(widths, activation)
                 data_driven.STARTS[method](model, split, seed)
             return model
@@ -70,7 +68,7 @@ def _normal_mlp(widths: Sequence[int], seed: int, law: NormalLaw) -> nn.Sequenti
 
 
 def _unit_cube_mlp(widths: Sequence[int], method: str, seed: int, x: Tensor) -> nn.Sequential:
-    """The paper's rules assume the unit cube, so show them one, and fold the scaling back in."""
+    """Show the paper's rules the unit cube that they assume, and fold the scaling back in."""
     low = x.amin(0)
     side = x.amax(0) - low
     model = seeded_mlp(widths, method, seed, x=(x - low) / side)

@@ -87,7 +87,7 @@ _BENCHMARK_ROWS = 1000
 
 
 def paper_task(name: str, seed: int) -> tuple[Part, Part]:
-    """The paper's training rows, in its own units, and as many more held out."""
+    """Return the paper's training rows, in its own units, and as many more held out."""
     rows = _draw(name, seed, 2 * paper.TRAINING_ROWS)
     training_x, held_out_x = rows.x.float().split(paper.TRAINING_ROWS)
     training_y, held_out_y = rows.y.float().split(paper.TRAINING_ROWS)
@@ -95,7 +95,7 @@ def paper_task(name: str, seed: int) -> tuple[Part, Part]:
 
 
 def paper_split(name: str, seed: int) -> Split:
-    """`paper_task`, with half of the held-out rows for validation."""
+    """Return `paper_task`, with half of the held-out rows for validation."""
     training, held_out = paper_task(name, seed)
     return Split(training, *map(Part, held_out.x.chunk(2), held_out.y.chunk(2)))
 
@@ -103,7 +103,7 @@ def paper_split(name: str, seed: int) -> Split:
 def split_task(
     name: str, seed: int, scaling: Scaling = "standard", training_rows: int | None = None
 ) -> Split:
-    """Rows split 60/20/20. Targets are standardised on the training part, unless they are labels.
+    """Split the rows 60/20/20. Standardise the targets on the training part, unless labels.
 
     With fewer `training_rows` the validation part shrinks in step, and the test part stays.
     With more than 600, all three grow.
@@ -128,7 +128,7 @@ def split_task(
 
 
 def standardised_surface(name: str) -> Callable[[Tensor], Tensor]:
-    """A formula's values at some points, with mean 0 and deviation 1 over the unit square."""
+    """Return a formula, scaled to mean 0 and deviation 1 over the unit square."""
     task = TASKS[name]
     if not (isinstance(task, functions.OnBox) and task.sides == (functions.UNIT,) * 2):
         raise ValueError(f"{name!r} is no formula on the unit square.")

@@ -78,13 +78,13 @@ def ishigami(a: ndarray, b: ndarray, c: ndarray) -> ndarray:
 
 @on_box(*[UNIT] * 10)
 def friedman(*x: ndarray) -> ndarray:
-    """Five of its inputs do nothing."""
+    """Return Friedman's first function, five of whose inputs do nothing."""
     return 10 * sin(pi * x[0] * x[1]) + 20 * (x[2] - 0.5) ** 2 + 10 * x[3] + 5 * x[4]
 
 
 @on_box(*[(0, pi)] * 3, *[UNIT] * 3)
 def robot_arm(*columns: ndarray) -> ndarray:
-    """The reach of three jointed segments, from their angles and lengths."""
+    """Return the reach of three jointed segments, from their angles and lengths."""
     headings = np.cumsum(columns[:3], axis=0)
     lengths = np.array(columns[3:])
     return abs((lengths * exp(1j * headings)).sum(0))
@@ -110,7 +110,7 @@ def borehole(
     length: ndarray,
     conductivity: ndarray,
 ) -> ndarray:
-    """The flow of water through a borehole between two aquifers."""
+    """Return the flow of water through a borehole between two aquifers."""
     log_ratio = np.log(influence_radius / radius)
     drive = 2 * pi * upper_transmissivity * (upper_head - lower_head)
     friction = 2 * length * upper_transmissivity / (log_ratio * radius**2 * conductivity)
@@ -127,7 +127,7 @@ def piston(
     ambient_temperature: ndarray,
     gas_temperature: ndarray,
 ) -> ndarray:
-    """The time that a piston takes for one cycle."""
+    """Return the time that a piston takes for one cycle."""
     force = pressure * area + 19.62 * mass - spring * first_volume / area
     gas = pressure * first_volume * ambient_temperature / gas_temperature
     volume = area / (2 * spring) * (sqrt(force**2 + 4 * spring * gas) - force)

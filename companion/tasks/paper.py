@@ -36,5 +36,5 @@ def text_3(rng: Generator, rows: int) -> tuple[ndarray, ndarray]:
 
 
 def _blend(rng: Generator, rows: int, share: float, first: Normal, second: Normal) -> ndarray:
-    """The appendix adds two normal draws. That gives one normal, not a mixture of two."""
+    """Add two normal draws, as the appendix does. That gives one normal, not a mixture."""
     return share * rng.normal(*first, size=rows) + (1 - share) * rng.normal(*second, size=rows)

@@ -15,7 +15,7 @@ def damped_swing(time: ndarray, frequency: ndarray, damping: ndarray) -> ndarray
 
 @on_box((0.2, 2), (0.8, 1.4), (0.1, 0.4), (1, 3))
 def resonance(drive: ndarray, natural: ndarray, damping: ndarray, force: ndarray) -> ndarray:
-    """The amplitude of a driven oscillator."""
+    """Return the amplitude of a driven oscillator."""
     return force / np.hypot(natural**2 - drive**2, 2 * damping * natural * drive)
 
 
@@ -23,7 +23,7 @@ def resonance(drive: ndarray, natural: ndarray, damping: ndarray, force: ndarray
 def column_load(
     length: ndarray, radius: ndarray, modulus: ndarray, strength: ndarray, _idle: ndarray
 ) -> ndarray:
-    """A round column buckles or yields, whichever comes first: a kink."""
+    """Return the load at which a round column buckles or yields, which has a kink."""
     buckling = pi**3 * modulus * radius**4 / (4 * length**2)
     return np.minimum(buckling, strength * pi * radius**2)
 
@@ -37,7 +37,7 @@ def push_pull(
     second: ndarray,
     gain: ndarray,
 ) -> ndarray:
-    """The midpoint voltage of a transformerless push-pull circuit."""
+    """Return the midpoint voltage of a transformerless push-pull circuit."""
     base = 12 * lower / (upper + lower) + 0.74
     load = gain * (second + 9)
     return (base * load + 11.35 * feedback + 0.74 * feedback * load / first) / (load + feedback)
@@ -52,7 +52,7 @@ def plume(
     height: ndarray,
     *_idle: ndarray,
 ) -> ndarray:
-    """The concentration on the ground, downwind of a chimney."""
+    """Return the concentration on the ground, downwind of a chimney."""
     width = 0.16 * downwind / sqrt(1 + 1e-4 * downwind)
     depth = 0.12 * downwind
     spread = exp(-((across / width) ** 2 + (height / depth) ** 2) / 2)
@@ -91,20 +91,20 @@ def wing_weight(
 
 @on_box((0.3, 3), (2000, 6000))
 def planck(wavelength: ndarray, temperature: ndarray) -> ndarray:
-    """A black body's radiance, by micrometres and kelvins."""
+    """Return a black body's radiance, by micrometres and kelvins."""
     return wavelength**-5 / np.expm1(14_388 / (wavelength * temperature))
 
 
 @on_box((5, 30), (0, 1.4), (0.5, 20))
 def projectile(speed: ndarray, angle: ndarray, height: ndarray) -> ndarray:
-    """The range of a throw from a height."""
+    """Return the range of a throw from a height."""
     rise = speed * sin(angle)
     return speed * cos(angle) * (rise + sqrt(rise**2 + 2 * GRAVITY * height)) / GRAVITY
 
 
 @on_box((0, 0.2), (0.45, 0.7), (1, 2), (3, 5))
 def two_slits(angle: ndarray, wavelength: ndarray, width: ndarray, gap: ndarray) -> ndarray:
-    """The brightness of their fringes."""
+    """Return the brightness of their fringes."""
     phase = sin(angle) / wavelength
     return (np.sinc(width * phase) * cos(pi * gap * phase)) ** 2
 
@@ -113,7 +113,7 @@ def two_slits(angle: ndarray, wavelength: ndarray, width: ndarray, gap: ndarray)
 def transistor(
     gate: ndarray, drain: ndarray, threshold: ndarray, gain: ndarray, slope: ndarray
 ) -> ndarray:
-    """A MOSFET's current, with kinks where it turns on and where it saturates."""
+    """Return a MOSFET's current, with kinks where it turns on and where it saturates."""
     overdrive = np.maximum(gate - threshold, 0)
     channel = np.minimum(drain, overdrive)
     return gain * (overdrive - channel / 2) * channel * (1 + slope * drain)
@@ -129,7 +129,7 @@ def heat_exchanger(
     cold: ndarray,
     *_idle: ndarray,
 ) -> ndarray:
-    """The heat that passes in parallel flow."""
+    """Return the heat that passes in parallel flow."""
     resistance = 1 / hot_flow + 1 / cold_flow
     return (hot - cold) * -np.expm1(-transfer * area * resistance) / resistance
 
@@ -144,6 +144,6 @@ def cantilever(
     downward: ndarray,
     *_idle: ndarray,
 ) -> ndarray:
-    """The deflection of a beam's tip under two loads."""
+    """Return the deflection of a beam's tip under two loads."""
     bending = np.hypot(downward / depth**2, sideways / width**2)
     return 4 * length**3 * bending / (modulus * width * depth)

@@ -15,7 +15,7 @@ def diabetes(rng: Generator, rows: int) -> tuple[ndarray, ndarray]:
 
 
 def wine_strength(rng: Generator, rows: int) -> tuple[ndarray, ndarray]:
-    """A wine's alcohol, from its twelve other measurements."""
+    """Return a wine's alcohol, from its twelve other measurements."""
     from sklearn.datasets import load_wine
 
     table = load_wine().data
@@ -23,7 +23,7 @@ def wine_strength(rng: Generator, rows: int) -> tuple[ndarray, ndarray]:
 
 
 def tumour_concavity(rng: Generator, rows: int) -> tuple[ndarray, ndarray]:
-    """The worst concavity among a tumour's cells, from the ten means over those cells."""
+    """Return the worst concavity among a tumour's cells, from the ten means over those cells."""
     from sklearn.datasets import load_breast_cancer
 
     table = load_breast_cancer(as_frame=True).data
@@ -45,7 +45,7 @@ class Labelled:
 
 
 def jacksboro(rng: Generator, rows: int) -> tuple[ndarray, ndarray]:
-    """The height of the land, from its place on a map."""
+    """Return the height of the land, from its place on a map."""
     from matplotlib.cbook import get_sample_data
 
     elevation = get_sample_data("jacksboro_fault_dem.npz")["elevation"]  # type: ignore[index]
@@ -54,7 +54,7 @@ def jacksboro(rng: Generator, rows: int) -> tuple[ndarray, ndarray]:
 
 
 def star98(rng: Generator, rows: int) -> tuple[ndarray, ndarray]:
-    """The share of each school district's pupils above the national median."""
+    """Return the share of each school district's pupils above the national median."""
     from statsmodels import datasets
 
     data = datasets.star98.load_pandas()
@@ -81,7 +81,7 @@ class Statsmodels:
 
 
 def _distinct_sample(x: ndarray, y: ndarray, rng: Generator, rows: int) -> tuple[ndarray, ndarray]:
-    """A duplicate row could fall on both sides of a split."""
+    """Sample distinct rows, since a duplicate could fall on both sides of a split."""
     distinct = np.unique(np.c_[x, y].astype(float), axis=0)
     sample = rng.permutation(distinct)[:rows]
     return sample[:, :-1], sample[:, -1]

@@ -46,7 +46,7 @@ class CheckedArray:
         return self.values.shape[0]
 
     def take(self, rows: Tensor | None = None) -> Tensor:
-        """These rows, or all, as a dense CPU tensor of bool, int64 or float64."""
+        """Return these rows, or all, as a dense CPU tensor of bool, int64 or float64."""
         if not isinstance(self.values, Tensor):
             return _from_numpy(self.values, rows)
         values = self.values
@@ -103,7 +103,10 @@ def check_columns(labels: Sequence[Any], fitted: Sequence[Any]) -> None:
 
 
 def numbered(labels: Any) -> tuple[Any, list[Any]]:
-    """A column of class names as numbers from 0, and the names. Anything else as it is."""
+    """Number a column of class names from 0, and return the names too.
+
+    Leave anything else alone.
+    """
     if labels is None or isinstance(labels, Tensor):
         return labels, []
     if hasattr(labels, "columns") and [dtype.kind for dtype in labels.dtypes] == ["O"]:

@@ -13,7 +13,7 @@ _MAX_CLASSES = 20
 
 
 def varies(rows: Tensor) -> Tensor:
-    """Which columns vary by more than rounding error."""
+    """Flag the columns that vary by more than rounding error."""
     low = rows.amin(0)
     high = rows.amax(0)
     return high - low > _ROUNDING * torch.maximum(low.abs(), high.abs())
@@ -28,7 +28,7 @@ class Standardiser:
 
     @classmethod
     def of(cls, rows: Tensor) -> "Standardiser":
-        """The last dimension holds the columns. A vector is one column."""
+        """Measure these rows. The last dimension holds the columns, and a vector is one column."""
         rows = as_matrix(rows)
         mean = rows.mean(0)
         inverse_deviation = (rows - mean).square_().mean(0).rsqrt()
@@ -38,7 +38,7 @@ class Standardiser:
         return (rows - self.mean) * self.scale
 
     def absorbed(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
-        """Units for standardised rows, as the same units for the rows themselves."""
+        """Turn units for standardised rows into the same units for the rows themselves."""
         weight = weight * self.scale
         return weight, bias - weight @ self.mean
 
@@ -52,7 +52,7 @@ def as_matrix(values: Tensor) -> Tensor:
 
 
 def distinct_rows(tensors: list[Tensor]) -> tuple[Tensor, Tensor]:
-    """Where each distinct row first stands, sorted by value; and which of those each row is."""
+    """Return where each distinct row first stands, sorted by value, and which one each row is."""
     table = torch.cat([each.reshape(len(each), -1).double() for each in tensors], 1) + 0.0  # no −0
     as_bytes = table.contiguous().numpy().view(np.dtype((np.void, 8 * table.shape[1]))).ravel()
     _, firsts, groups = np.unique(as_bytes, return_index=True, return_inverse=True)
@@ -65,7 +65,7 @@ def has_few_values(values: Tensor) -> bool:
 
 
 def looks_like_labels(y: Tensor) -> bool:
-    """Only 0 and 1, or integers of few values."""
+    """Whether y holds only 0 and 1, or integers of few values."""
     values = y.unique()
     few_integers = not y.is_floating_point() and 1 < len(values) <= _MAX_CLASSES
     return few_integers or values.tolist() == [0, 1]

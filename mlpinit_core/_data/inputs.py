@@ -53,7 +53,7 @@ class Inputs:
         return self.map(lambda array: function(array) if len(array) == count else array)
 
     def with_rows(self, tensors: list[Tensor]) -> "Inputs":
-        """The same call, with these in the place of `rows`."""
+        """Return the same call, with these in the place of `rows`."""
         remaining = iter(tensors)
         return self.map_rows(lambda _: next(remaining))
 
@@ -83,15 +83,17 @@ class Signature:
         self.positional = sum(parameter.kind in _POSITIONAL for parameter in named)
         self.takes_more = _Parameter.VAR_POSITIONAL in kinds
         self.takes_any_name = _Parameter.VAR_KEYWORD in kinds
-        self.key: Any = None  # where a dict holds the one argument, if it is not that argument
+        self.is_sequential = isinstance(model, nn.Sequential)
         self.takes_indices = any(
             isinstance(module, nn.Embedding | nn.EmbeddingBag) for module in model.modules()
         )
 
     def read(self, x: Any, name: str = "x") -> Inputs:
-        """`x` as the arguments of a call, each of them checked."""
+        """Read `x` as the arguments of a call, and check each of them."""
         if isinstance(x, Inputs):
             inputs = x.map(CheckedArray)
+        elif (key := self._key(x)) is not None:
+            return self.read(x[key], f"{name}[{key!r}]")
         elif self.holds_keywords(x):
             inputs = Inputs((), self._keywords(x, name))
         elif self._holds_arguments(x):
@@ -112,12 +114,12 @@ class Signature:
         return inputs
 
     def split(self, batch: Any) -> tuple[Any, list[Any]]:
-        """A loader's batch as `x`, and the items that are left over."""
+        """Split a loader's batch into `x` and the items that are left over."""
         if self.holds_keywords(batch) and not self.takes_any_name:
             x = {key: value for key, value in batch.items() if key in self.names}
             return x, _targets_among(batch, x)
-        if isinstance(batch, Mapping) and self.key is not None:
-            return batch[self.key], _targets_among(batch, [self.key])
+        if (key := self._key(batch)) is not None:
+            return batch[key], _targets_among(batch, [key])
         if not isinstance(batch, tuple | list):
             return batch, []
         needed = len(self.required)
@@ -126,7 +128,10 @@ class Signature:
         return batch[0], list(batch[1:])
 
     def as_taken(self, inputs: Inputs) -> Inputs:
-        """One array becomes float rows, unless it indexes an Embedding. Several stay as given."""
+        """Make a single array float rows, unless it indexes an Embedding.
+
+        Leave several as given.
+        """
         if not inputs.is_one_array:
             return inputs
         (x,) = inputs.args
@@ -141,6 +146,15 @@ class Signature:
             return True
         takes_several = len(self.names) > 1 or self.takes_any_name
         return takes_several and set(self.required or self.names[:1]) <= set(x)
+
+    def _key(self, x: Any) -> Any:
+        """Return where a dict holds the model's one argument, or None if it is that argument."""
+        if not isinstance(x, Mapping) or self.holds_keywords(x):
+            return None
+        keys = [key for key in x if key in self.required]
+        if self.is_sequential:  # nobody would think to call its argument "input"
+            keys = keys or [key for key in x if key not in _TARGET_KEYS]
+        return keys[0] if len(keys) == 1 else None
 
     def _holds_arguments(self, x: Any) -> bool:
         if not isinstance(x, tuple | list):
@@ -169,7 +183,7 @@ def _targets_among(batch: Mapping, inputs: Container) -> list[Any]:
 
 
 def _holds_unlike_arrays(x: Any) -> bool:
-    """Items that are alike are the rows of one array. These cannot be."""
+    """Whether x holds arrays of several shapes, which cannot be the rows of one array."""
     if not isinstance(x, tuple | list) or len(x) > _MAX_ARGUMENTS:
         return False
     shapes = {getattr(item, "shape", None) for item in x}
@@ -177,7 +191,7 @@ def _holds_unlike_arrays(x: Any) -> bool:
 
 
 def _checked(value: Any, name: str) -> Any:
-    """The same nesting, with each array checked."""
+    """Return the same nesting, with each array checked."""
     if isinstance(value, Mapping):
         return {key: _checked(item, f"{name}[{key!r}]") for key, item in value.items()}
     if isinstance(value, tuple):

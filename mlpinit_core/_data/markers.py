@@ -20,7 +20,7 @@ class Marker(NamedTuple):
 
 
 def find_markers(values: Tensor) -> list[Marker]:
-    """Only a column's least and greatest values can be such."""
+    """Find the far values. Only a column's least and greatest values can be such."""
     if not values.is_floating_point():
         return []
     found = []
@@ -41,7 +41,7 @@ def find_markers(values: Tensor) -> list[Marker]:
 
 
 def filled(values: Tensor) -> Tensor:
-    """With the median of the rest of its column in the place of each marker."""
+    """Replace each marker by the median of the rest of its column."""
     markers = find_markers(values)
     if not markers:
         return values

@@ -1,6 +1,6 @@
 """A sample of bounded size from arrays or from a loader, as checked CPU tensors."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
@@ -9,10 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
-from .._model.twin import Twin
 from .._names import listed
-from .._random import Seeded
-from .arrays import CheckedArray, check_as_held, without_jitter
+from .arrays import CheckedArray, check_as_held, numbered, without_jitter
 from .columns import in_raw_units
 from .inputs import Inputs, Signature
 from .markers import filled, find_markers
@@ -66,8 +64,8 @@ class Sample:
         """The notes, and a word on inputs that training will find hard."""
         markers = self.on_markers
         is_raw = any(map(in_raw_units, (self.filled if markers else self).x.rows))
-        raw = "The inputs are in raw units. Training will still want them normalised."
-        return (*self.notes, *markers, *[raw] * is_raw)
+        raw = ["The inputs are in raw units. Training will still want them normalised."]
+        return (*self.notes, *markers, *(raw if is_raw else []))
 
 
 def read_sample(
@@ -85,20 +83,31 @@ def read_sample(
     if isinstance(x, Dataset):
         raise TypeError("x is a Dataset. Wrap it in a DataLoader with a batch_size.")
     if not isinstance(x, DataLoader):
-        key = _key_of_argument(model, signature, x)
-        x = x if key is None else x[key]
         sample = _from_arrays(signature, x, y, weights, generator, limit)
     elif weights is not None:
         raise ValueError("weights need x and y as arrays, since a DataLoader may shuffle its rows.")
     elif y is None:
-        with Seeded(generator.initial_seed() + 1):  # a loader may shuffle
-            sample = _from_loader(model, signature, x, wants_y, limit, generator)
+        sample = _from_loader(signature, x, wants_y, limit, generator)
     else:
         raise ValueError(
             "x is a DataLoader, so its batches must carry y: yield (x, y) pairs and leave y= out."
         )
     _check_rows_differ(sample.x)
     return sample
+
+
+def read_with_any_targets(
+    model: nn.Module, x: Any, y: Any, generator: torch.Generator, limit: Limit
+) -> Sample:
+    """Read numbers or class labels as y. A loader may hold anything else beside x, or nothing."""
+    try:
+        return read_sample(model, x, numbered(y)[0], generator, wants_y=True, limit=limit)
+    except (ValueError, TypeError, RuntimeError) as error:
+        if y is not None or not isinstance(x, DataLoader):
+            raise
+        note = f"The loader's targets could not be read, and were left out. {error}"
+    sample = read_sample(model, x, None, generator, limit=limit)
+    return replace(sample, notes=(*sample.notes, note))
 
 
 def _from_arrays(
@@ -132,7 +141,6 @@ def _weights(weights: Any, rows: int) -> Tensor:
 
 
 def _from_loader(
-    model: nn.Module,
     signature: Signature,
     loader: DataLoader,
     wants_y: bool,
@@ -142,7 +150,6 @@ def _from_loader(
     stream = iter(loader)
     if (first := next(stream, None)) is None:
         raise ValueError("The DataLoader gave no rows.")
-    signature.key = _key_of_argument(model, signature, first)
     x, rest = signature.split(first)
     inputs = signature.read(x, "a batch of x")
     _check_first_batch(inputs, rest, wants_y)
@@ -207,23 +214,6 @@ def _sample(
     rows = rows.map(lambda values: without_jitter(values, next(precisions)))
     names = [(array.name.removeprefix("a batch of "), array.labels) for array in source.rows]
     return Sample(signature.as_taken(rows), y, tuple(notes), names=tuple(names))
-
-
-def _key_of_argument(model: nn.Module, signature: Signature, x: Any) -> Any:
-    """A model of one argument may take a dict whole, or one entry of it. Only a trial tells."""
-
-    def runs(argument: Any) -> bool:
-        try:
-            Twin(model).run(_pilot(signature, signature.read(argument)))
-        except (ValueError, TypeError):
-            return False
-        return True
-
-    if not isinstance(x, Mapping) or signature.holds_keywords(x) or runs(x):
-        return None
-    keys = [key for key in x if key in signature.required] or list(x)
-    keys = [key for key in keys if runs(x[key])]
-    return keys[0] if len(keys) == 1 else None
 
 
 def _take(inputs: Inputs, kept: Tensor) -> Inputs:

@@ -1,9 +1,9 @@
-"""Find out what a model's layers are, by running it; then draw them, and write them.
+"""Find out what a model's layers are, by running a copy of it; and write new values into it.
 
-- The `Twin` is a float64 copy of the model. Only it is ever run.
-- A `Follower` watches each call in its forward pass, and keeps each tensor's history, a `Signal`.
-- A `Curve` is a chain of elementwise steps on a layer's output: a possible activation.
-- A `Tracer` is a follower that also notes each Linear layer's first call, as a `Visit`.
-- The `Trace` holds those visits, and the `Wiring` holds it with the model, its twin and the rows.
-- The `Plan` says which layers are set, and gives each the facts that its rule needs.
+- `copying`: a `ModelCopy` in float64. Only the copy is ever run.
+- `tracer`: the `Tracer`, which intercepts the copy's calls, and hands them to a `Listener`.
+- `tracing`: the listener that finds each `LinearCall`, and the `Trace` that holds them. It keeps
+  each tensor's history (`following`, `signals`), and the elementwise steps in it (`curves`).
+- `planning`: which layers are set (with `layers` and `skipping`), and the facts of each (`layer`).
+- `method` calls a rule, `outputs` and `losses` solve for a best constant, and `writing` writes.
 """

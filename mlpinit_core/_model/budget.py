@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from .._data.inputs import Inputs
 from .._data.sample import MAX_ROWS
 from .._torch import tensors_in
-from .tracing import Tracer, follow
-from .twin import Twin
+from .copying import ModelCopy
+from .tracing import LayerFinder
 
 # In float64 values. A rule holds a few tensors at once, and a backward pass holds them all.
 _MAX_TENSOR = 2e7
@@ -17,10 +17,11 @@ _MAX_SAVED_FOR_BACKWARD = 2e7
 # An allocator may keep what each layer frees, as glibc's does, so their sum is bounded too.
 _MAX_OVER_LAYERS = 4e7
 _MIN_ROWS = 2  # a unit cannot be scaled on less
-_HEADS = 4  # the place of `num_heads` among the arguments of PyTorch's multi-head attention
 
 
-class _MemoryMeter(Tracer):
+class _Sizes(LayerFinder):
+    """Counts the values that one pass makes."""
+
     rows = 0  # the most that reach one layer
     largest = 0
     held = 0
@@ -28,29 +29,40 @@ class _MemoryMeter(Tracer):
 
     def call(self, name: str, func: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         result = super().call(name, func, args, kwargs)
-        inputs = self._followed((args, kwargs))
-        if not inputs:
-            return result
-        outputs = tensors_in(result)
-        sizes = [output.numel() for output in outputs if not _is_view(output, inputs[0])]
-        if name == "linear":
-            self.rows = max(self.rows, math.prod(result.shape[:-1]))
-            self.over_layers += result.numel()
-        if name == "multi_head_attention_forward" and len(outputs) > 1:
-            sizes.append(outputs[1].numel() * args[_HEADS])  # the weights, before their mean
-        self.largest = max(self.largest, inputs[0].numel(), *sizes)
-        self.held += sum(sizes) if any(output.requires_grad for output in outputs) else 0
+        if inputs := self._followed((args, kwargs)):
+            self._count(inputs[0], tensors_in(result))
         return result
+
+    def linear(self, name: str, x: Tensor, weight: Tensor, output: Tensor) -> None:
+        super().linear(name, x, weight, output)
+        if x not in self.constants:
+            self.rows = max(self.rows, math.prod(output.shape[:-1]))
+            self.over_layers += output.numel()
+            self._count(x, [output])
+
+    def _count(self, given: Tensor, outputs: list[Tensor]) -> None:
+        sizes = [output.numel() for output in outputs if not _is_view(output, given)]
+        self.largest = max(self.largest, given.numel(), *sizes)
+        self.held += sum(sizes) if any(output.requires_grad for output in outputs) else 0
+
+    def begin(self, x: Inputs) -> None:
+        super().begin(x)
+        for shared in {*x.arrays} - {*x.rows}:  # it does not grow with the rows
+            del self.histories[shared]
+            self.constants[shared] = None
 
 
 def affordable_rows(
     model: nn.Module, first: Inputs, *, record: bool = False, most: int = MAX_ROWS
 ) -> int:
-    """So many that at most 10,000 reach any layer, and that no pass outgrows its memory."""
-    twin = Twin(model)  # its own, since a model may set itself up on the first rows that it sees
+    """Return how many rows bring at most 10,000 to any layer, and fit in bounded memory."""
+    copy = ModelCopy(
+        model
+    )  # its own, since a model may set itself up on the first rows that it sees
     for pilot in (first[:1], first):
         try:
-            meter = follow(twin, pilot, lambda given: _MemoryMeter(twin, given.rows, record=record))
+            meter = _Sizes(copy, record=record)
+            meter.run(pilot)
         except ValueError:  # batch statistics need two rows, and a graph needs all of its nodes
             continue
         by_rows = MAX_ROWS / max(meter.rows, 1)

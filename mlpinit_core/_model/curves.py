@@ -21,9 +21,7 @@ from ..activations import (
     recognise,
 )
 
-_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "truediv": "/", "pow": "**"}
-_LONGEST_DESCRIPTION = 40
-_UNDESCRIBED = "a custom function"
+_UNNAMED = "custom"
 _serial_numbers = itertools.count()
 
 
@@ -59,7 +57,7 @@ class Curve:
 
     tape: Tape
     values: Tensor = PROBE  # what it gives for the probe
-    text: str = "t"
+    text: str = "t"  # the function's name, if it is a single step
     call: Call | None = None  # None for t itself
     core: Activation | None = None  # the sigmoid, tanh or ReLU of t, if all else follows from it
 
@@ -87,7 +85,7 @@ class Curve:
 
 
 def extended(name: str, function: Any, args: tuple, kwargs: dict[str, Any]) -> Curve | None:
-    """The curve after this call, whose tensors from one tape are given as their curves.
+    """Return the curve after this call, whose tensors from one tape are given as their curves.
 
     None if the call is not elementwise, or if it wipes out what it was given.
     """
@@ -102,14 +100,14 @@ def extended(name: str, function: Any, args: tuple, kwargs: dict[str, Any]) -> C
     values = on_part_of_probe(PROBE)
     if (values == values[0, 0]).all():
         return None
-    text = _described(name, call)
+    text = name if all(each.call is None for each in call.curves) else _UNNAMED
     curve = Curve(call.curves[0].tape, values, text, call, _core(name, call.curves))
     curve.tape.steps.append(curve)
     return curve
 
 
 def _typical(constant: Tensor) -> Tensor:
-    """One number for a constant that may differ from unit to unit, such as PReLU's slopes."""
+    """Return one number for a constant that may differ by unit, as PReLU's slopes do."""
     constant = constant.detach()
     if not constant.numel():
         return constant
@@ -128,25 +126,6 @@ def _core(name: str, curves: list[Curve]) -> Activation | None:
     return ACTIVATIONS[name] if math.isclose(factor, 1) else None
 
 
-def _described(name: str, call: Call) -> str:
-    terms = [
-        term.text if isinstance(term, Curve) else f"{float(term):.3g}"
-        for term in call.leaves
-        if isinstance(term, Curve | Tensor | int | float)
-    ]
-    if name in _OPERATORS and len(terms) == 2:
-        text = f"({terms[0]}{_OPERATORS[name]}{terms[1]})"
-    else:
-        inner = ", ".join(curve.text for curve in call.curves)
-        text = f"{name}({_bare(inner)})"
-    is_short = len(text) <= _LONGEST_DESCRIPTION and _UNDESCRIBED not in text
-    return text if is_short else _UNDESCRIBED
-
-
-def _bare(text: str) -> str:
-    return text[1:-1] if text.startswith("(") and ", " not in text else text
-
-
 @dataclass(frozen=True)
 class _CacheKey:
     """Equal for curves that agree at every scale, so that 500 layers' are measured once."""
@@ -158,6 +137,4 @@ class _CacheKey:
 
 @lru_cache(maxsize=64)
 def _activation(key: _CacheKey) -> Activation:
-    text = _bare(key.text)
-    one_step = text.endswith("(t)") and text[:-3].isidentifier()
-    return recognise(key.curve, text[:-3] if one_step else text)
+    return recognise(key.curve, key.text)

@@ -13,7 +13,7 @@ from torch.utils.weak import WeakTensorKeyDictionary
 from .._torch import tensors_in, tree_map_only
 from . import curves, signals
 from .signals import Signal
-from .twin import InFloat64
+from .tracer import Listener
 
 _RESHAPES = {
     *("view", "view_as", "reshape", "reshape_as", "flatten", "unflatten", "squeeze", "unsqueeze"),
@@ -34,20 +34,17 @@ _NORMS = ("batch_norm", "layer_norm", "group_norm", "instance_norm", "rms_norm")
 
 
 def is_norm(name: str) -> bool:
-    """For the name of a function or of a module."""
+    """Whether a function or a module of this name is a normalisation."""
     return any(norm in name or norm.replace("_", "") in name for norm in _NORMS)
 
 
-class Follower(InFloat64):
-    """Keeps the history of each tensor that depends on the given ones."""
+class Follower(Listener):
+    """Keeps the history of each tensor that depends on those that it already knows."""
 
-    def __init__(self, given: list[tuple[Tensor, Signal]], *, record: bool = False) -> None:
-        super().__init__()
+    def __init__(self, *, record: bool = False) -> None:
         self.record = record
         self.starts: dict[curves.Tape, Tensor] = {}  # each tape's pre-activation, if recorded
         self.histories = WeakTensorKeyDictionary()
-        for tensor, signal in given:
-            self.histories[tensor] = signal
 
     def call(self, name: str, func: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         if name == "glu":  # two steps in one, which are followed apart
@@ -96,7 +93,7 @@ class Follower(InFloat64):
     def _curve(
         self, name: str, func: Any, args: tuple, kwargs: dict[str, Any], output: Tensor
     ) -> curves.Curve | None:
-        """The curve that this call extends, if it is elementwise in one pre-activation."""
+        """Return the curve that this call extends, if it is elementwise in one pre-activation."""
         inputs = self._followed((args, kwargs))
         histories = [self.histories[tensor] for tensor in inputs]
         if any(tensor.shape != output.shape for tensor in inputs):
@@ -129,7 +126,7 @@ def _differs(constant: Tensor) -> bool:
 
 
 def _beside_own_summary(histories: list[Signal]) -> Signal | None:
-    """Of two signals, the one that the other sums up."""
+    """Return the one of two signals that the other sums up, if any."""
     if len(histories) != 2:
         return None
     whole, summary = sorted(histories, key=lambda signal: signal.summary)

@@ -20,7 +20,7 @@ def differentiable_outputs(trace: Trace) -> list[Tensor]:
 
 
 def gradients(trace: Trace, generator: Generator) -> Gradients:
-    """From a recorded trace. No targets are needed."""
+    """Measure each layer's gradient in a recorded trace. No targets are needed."""
     outputs = differentiable_outputs(trace)
     if not outputs:
         raise ValueError(
@@ -30,7 +30,7 @@ def gradients(trace: Trace, generator: Generator) -> Gradients:
     errors = [torch.randn(each.shape, generator=generator, dtype=each.dtype) for each in outputs]
     found = torch.autograd.grad(outputs, [*trace.outputs.values()], errors, materialize_grads=True)
     norms = {name: gradient.norm() for name, gradient in zip(trace.outputs, found, strict=True)}
-    hidden = [name for name, visit in trace.visits.items() if visit.hidden] or [*trace.visits]
+    hidden = [name for name, call in trace.calls.items() if call.hidden] or [*trace.calls]
     return Gradients(
         {name: float(norm) for name, norm in norms.items()},
         {name: float(norm / norms[hidden[-1]]) for name, norm in norms.items()},

@@ -12,14 +12,14 @@ Choice = str | nn.Module
 
 
 def named_modules(model: nn.Module) -> dict[str, nn.Module]:
-    """In declaration order. The model itself is called "model"."""
+    """Return the modules in declaration order. The model itself is called "model"."""
     return {
         name.replace("._orig_mod", "") or "model": module for name, module in model.named_modules()
     }
 
 
 def checked_model(model: nn.Module) -> nn.Module:
-    """The model, without a compiler's wrapper, if it has Linear layers that can be read."""
+    """Return the model without a compiler's wrapper. Refuse it if it has no usable Linear layer."""
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}.")
     model = uncompiled(model)
@@ -56,7 +56,7 @@ def linear_layers(model: nn.Module) -> dict[str, nn.Linear]:
 
 
 def foreign_layers(model: nn.Module) -> str:
-    """The modules that hold a matrix of weights, but are neither Linear nor a table to look up."""
+    """Name the modules that hold a matrix of weights, but are neither Linear nor an Embedding."""
     ours = (nn.Linear, nn.Embedding, nn.EmbeddingBag, nn.utils.parametrize.ParametrizationList)
     return listed(
         [
@@ -69,13 +69,13 @@ def foreign_layers(model: nn.Module) -> str:
 
 
 def _class_name(module: nn.Module) -> str:
-    """Other libraries call their own layer Linear too, so theirs comes with its package."""
+    """Name a module's class, with its package if another library also calls it Linear."""
     kind = type(module)
     return f"{kind.__module__}.Linear" if kind.__name__ == "Linear" else kind.__name__
 
 
 def chosen_layers(model: nn.Module, choices: Choice | Iterable[Choice] | None) -> set[str]:
-    """The Linear layers in or under the modules that these names, patterns or modules pick."""
+    """Name the Linear layers in or under the modules that these choices pick."""
     layers = linear_layers(model)
     if choices is None:
         return set(layers)
@@ -117,7 +117,7 @@ def _picked(model: nn.Module, choice: Choice) -> list[nn.Module]:
 
 
 def steps(module: nn.Module) -> Iterator[nn.Module]:
-    """The steps of a Sequential, however nested. Any other module is one step."""
+    """Yield the steps of a Sequential, however nested. Any other module is one step."""
     if isinstance(module, nn.Sequential) and type(module).forward is nn.Sequential.forward:
         for child in module:
             yield from steps(child)

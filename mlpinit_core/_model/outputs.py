@@ -10,13 +10,14 @@ from torch import Generator, Tensor
 from .._data.columns import as_matrix, varies
 from .._data.inputs import Inputs
 from .._data.sample import Sample
-from .._losses import Score, guess_loss, is_binary, is_like, read_loss
-from ..best_constant import best_biases, unit_sizes
+from ..aligned import best_biases, unit_sizes
 from .budget import affordable_rows
-from .signals import Visit
+from .copying import ModelCopy
+from .losses import Score, guess_loss, is_binary, is_like, read_loss
+from .signals import LinearCall
 from .skipping import indirection
+from .tracer import Tracer
 from .tracing import Trace
-from .twin import InFloat64, Twin
 
 NO_CONSTANT = "no bias gives a best constant (can the outputs reach y, and does a shift matter?)"
 
@@ -36,7 +37,7 @@ class Objective:
     y: Tensor
 
     def __call__(self, output: Any) -> Tensor:
-        with InFloat64():  # a loss may hold weights, in float32 or on a GPU
+        with Tracer():  # a loss may hold weights, in float32 or on a GPU
             return self.value(output, self.y)
 
     def check(self, output: Any) -> None:
@@ -45,8 +46,8 @@ class Objective:
         except Exception as error:
             raise ValueError(f"loss(output, y) fails on this model and this y: {error}") from error
 
-    def on_few_rows(self, twin: Twin, generator: Generator) -> "Objective":
-        most = affordable_rows(twin.model, self.x[:2], record=True, most=_FEW_ROWS)
+    def on_few_rows(self, copy: ModelCopy, generator: Generator) -> "Objective":
+        most = affordable_rows(copy.model, self.x[:2], record=True, most=_FEW_ROWS)
         rows = torch.randperm(len(self.x), generator=generator)[:most].sort().values
         return replace(self, x=self.x[rows], y=self.y[rows])
 
@@ -83,26 +84,26 @@ def read_objective(loss: str | Score | None, found: Trace, sample: Sample) -> Ob
     return Objective(f"{name} ({origin})", score.value, sample.x, y)
 
 
-def output_layers(visits: Iterable[Visit]) -> list[Visit]:
+def output_layers(calls: Iterable[LinearCall]) -> list[LinearCall]:
     """Return the last layers whose biases say where the outputs lie.
 
     None does if a normalisation follows, or if several meet in a product, as a DeepONet's do.
     """
-    last = [visit for visit in visits if not visit.hidden]
-    are_entangled = len(last) > 1 and any(visit.gated or visit.mixers for visit in last)
-    if are_entangled or any(visit.normalised for visit in last):
+    last = [call for call in calls if not call.hidden]
+    are_entangled = len(last) > 1 and any(call.gated or call.mixers for call in last)
+    if are_entangled or any(call.normalised for call in last):
         return []
-    return [visit for visit in last if visit.module.bias is not None and not indirection(visit)]
+    return [call for call in last if call.module.bias is not None and not indirection(call)]
 
 
 @torch.enable_grad()
 def solve_constant(
-    twin: Twin, visits: list[Visit], objective: Objective, generator: Generator
+    copy: ModelCopy, calls: list[LinearCall], objective: Objective, generator: Generator
 ) -> Constant | None:
-    """Set these layers of the twin to their best constant. Return None if there is none."""
-    few = objective.on_few_rows(twin, generator)
-    few.check(twin.run(few.x))
-    heads = _Biases(twin, [visit.name for visit in visits])
+    """Set these layers of the copy to their best constant. Return None if there is none."""
+    few = objective.on_few_rows(copy, generator)
+    few.check(copy.run(few.x))
+    heads = _Biases(copy, [call.name for call in calls])
     # Unless a path skips these layers, every row now gets one output, and two rows will do.
     is_constant = heads.give_one_output(few.x)
     whole, objective = objective, objective if is_constant else few
@@ -120,7 +121,7 @@ def solve_constant(
             return torch.full_like(bias, torch.nan)
 
     smallest = min(float(_deviations(as_matrix(objective.y.double())).min()), 1)
-    is_squashed = any(map(_is_squashed, visits))
+    is_squashed = any(map(_is_squashed, calls))
     rows, tolerance = len(objective.x), _TOLERANCE * smallest
     sums = best_biases(slopes, heads.start, rows, tolerance, is_squashed=is_squashed)
     if sums is None:
@@ -128,7 +129,7 @@ def solve_constant(
 
     bias = sums.clone().requires_grad_()
     sizes = _sizes(output_at(bias), bias, objective, generator)
-    is_bent = any(visit.curve or visit.meets_softmax for visit in visits)
+    is_bent = any(call.curve or call.meets_softmax for call in calls)
     is_regression = sizes is not None and not is_bent
     if sizes is None:
         sizes = torch.ones_like(sums)
@@ -136,24 +137,24 @@ def solve_constant(
         sizes = sizes.minimum(sums.abs().clamp(min=1))
     # A loss that ignores any shift, as a ranking loss does, has only rounding for its slopes.
     moved = objective(output_at(sums + sizes * torch.linspace(1, 2, len(sums))))
-    loss = objective(output_at(sums.clone()))  # last, so that the twin is left at a copy of them
+    loss = objective(output_at(sums.clone()))  # last, so that the copy is left at a copy of them
     if torch.isclose(moved, loss, rtol=_ROUNDING, atol=0):
         return None
     return Constant(heads.by_name(sums), heads.by_name(sizes), is_regression, whole, loss.item())
 
 
-def _is_squashed(visit: Visit) -> bool:
+def _is_squashed(call: LinearCall) -> bool:
     """Whether a softmax follows, or a bounded function that turns at about the sigmoid's scale."""
-    ending = visit.activation
-    return visit.meets_softmax or bool(ending and ending.is_s_shaped and ending.deviation < 2)
+    ending = call.activation
+    return call.meets_softmax or bool(ending and ending.is_s_shaped and ending.deviation < 2)
 
 
 class _Biases:
-    """Some layers of a twin, with their weights set to 0, and their biases as one vector."""
+    """Some layers of a copy, with their weights set to 0, and their biases as one vector."""
 
-    def __init__(self, twin: Twin, names: list[str]) -> None:
-        self.twin = twin
-        self.layers = {name: twin.layers[name] for name in names}
+    def __init__(self, copy: ModelCopy, names: list[str]) -> None:
+        self.copy = copy
+        self.layers = {name: copy.layers[name] for name in names}
         self.start = torch.cat([layer.bias.detach() for layer in self.layers.values()])
         for layer in self.layers.values():
             layer.weight.detach().zero_()
@@ -166,7 +167,7 @@ class _Biases:
     def run(self, bias: Tensor, x: Inputs) -> Any:
         for name, part in self.by_name(bias).items():
             self.layers[name].bias = part  # type: ignore[assignment]
-        return self.twin.run(x)
+        return self.copy.run(x)
 
     def give_one_output(self, x: Inputs) -> bool:
         """Whether all the rows get the same tensor, and the model also runs on two of them."""

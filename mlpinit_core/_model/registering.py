@@ -9,7 +9,7 @@ from .._torch import tree_leaves
 
 
 def leaves(tensors: Iterable[Tensor]) -> set[Tensor]:
-    """The trainable tensors that these were computed from."""
+    """Return the trainable tensors that these were computed from."""
     found = {each for each in tensors if each.requires_grad and each.is_leaf}
     waiting = [each.grad_fn for each in tensors if each.grad_fn]
     seen = set(waiting)
@@ -23,7 +23,7 @@ def leaves(tensors: Iterable[Tensor]) -> set[Tensor]:
 
 
 def unregistered(model: nn.Module, outputs: list[Tensor] | None) -> str | None:
-    """What to say of those that gave these outputs; or, with none, of all that the model holds."""
+    """Describe the unregistered weights that gave these outputs, or with none, all such."""
     held = dict(_held(model))
     used = set(held) if outputs is None else leaves(outputs)
     strays = {each for each in used if isinstance(each, nn.Parameter)} - set(model.parameters())

@@ -4,14 +4,14 @@ from torch import nn
 from torch.nn.utils import parametrize
 
 from .layers import named_modules
-from .signals import Visit
+from .signals import LinearCall
 from .tracing import Trace
 
 NOT_CHOSEN = "not in layers="
 
 
 def skipped_layers(model: nn.Module, trace: Trace, chosen: set[str]) -> dict[str, str]:
-    """The reason to skip each layer that ran, but must not be written."""
+    """Return the reason to skip each layer that ran, but must not be written."""
     owners = {
         parameter.data_ptr(): name
         for name, module in named_modules(model).items()
@@ -19,13 +19,13 @@ def skipped_layers(model: nn.Module, trace: Trace, chosen: set[str]) -> dict[str
         for parameter in module.parameters(recurse=False)
     }
     reasons = {}
-    for name, visit in trace.visits.items():
-        addresses = [each.data_ptr() for each in visit.module.parameters(recurse=False)]
+    for name, call in trace.calls.items():
+        addresses = [each.data_ptr() for each in call.module.parameters(recurse=False)]
         if name not in chosen:
             reasons[name] = NOT_CHOSEN
-        elif not all(parameter.requires_grad for parameter in visit.module.parameters()):
+        elif not all(parameter.requires_grad for parameter in call.module.parameters()):
             reasons[name] = "frozen"
-        elif fault := indirection(visit):
+        elif fault := indirection(call):
             raise ValueError(f"Layer {name!r} {fault}")
         elif tied := [owners[address] for address in addresses if address in owners]:
             reasons[name] = f"tied to {tied[0]}"
@@ -34,9 +34,9 @@ def skipped_layers(model: nn.Module, trace: Trace, chosen: set[str]) -> dict[str
     return reasons
 
 
-def indirection(visit: Visit) -> str | None:
-    """Why the weights that a rule wrote would not be the ones that this layer computes with."""
-    module = visit.module
+def indirection(call: LinearCall) -> str | None:
+    """Say why the layer would not compute with the weights that a rule wrote, if so."""
+    module = call.module
     own = dict(module.named_parameters(recurse=False))
     is_plain = "weight" in own and module.bias is own.get("bias")
     if parametrize.is_parametrized(module) or not is_plain:
@@ -44,7 +44,7 @@ def indirection(visit: Visit) -> str | None:
             "is parametrized or pruned. Initialize first, then wrap it; "
             "or leave it out, by naming the others in layers=."
         )
-    if not visit.direct:
+    if not call.direct:
         return (
             f"transforms its weight before use, by a mask or the like ({type(module).__name__}), "
             "so no rule holds for it. Leave it to its own library's initializer, "
@@ -53,12 +53,12 @@ def indirection(visit: Visit) -> str | None:
     return None
 
 
-def unvisited(model: nn.Module, trace: Trace) -> dict[str, str]:
-    """Every other module that holds parameters."""
+def uncalled(model: nn.Module, trace: Trace) -> dict[str, str]:
+    """Return the reason why each other module that holds parameters is left alone."""
     return {
         name: _reason(name, module, trace)
         for name, module in named_modules(model).items()
-        if name not in trace.visits and list(module.parameters(recurse=False))
+        if name not in trace.calls and list(module.parameters(recurse=False))
     }
 
 

@@ -6,30 +6,31 @@ from operator import attrgetter
 from torch import Tensor, nn
 
 from .._undoing import on_failure
-from ..methods.layer import Draw, Start
+from ..rules import Draw
 from .layers import linear_layers
 
 
 def assignments(layer: nn.Linear, draw: Draw) -> list[tuple[Tensor, Tensor]]:
-    """Each parameter, with its new value."""
+    """Pair each of the layer's parameters with its new value."""
     pairs = [(layer.weight, draw.weight), (layer.bias, draw.bias)]
     return [(parameter, value) for parameter, value in pairs if parameter is not None]
 
 
 def load(layer: nn.Linear, draw: Draw) -> None:
-    """For a twin's layer, which needs no care."""
+    """Set a layer of a copy, which needs no undoing."""
     for parameter, value in assignments(layer, draw):
         parameter.detach().copy_(value)
 
 
-def write(model: nn.Module, start: Start) -> None:
+def write(model: nn.Module, draws: dict[str, Draw], buffers: dict[str, Tensor]) -> None:
+    """Set these layers, and these other tensors, by their names."""
     layers = linear_layers(model)
     changes = [
         (tensor, _cast(value, tensor, name))
-        for name, draw in start.draws.items()
+        for name, draw in draws.items()
         for tensor, value in assignments(layers[name], draw)
     ]
-    for name, value in start.buffers.items():
+    for name, value in buffers.items():
         buffer = attrgetter(name)(model)  # a norm's scale and shift go with its statistics
         changes.append((buffer, _cast(value, buffer, name)))
     restore_on_failure([tensor for tensor, _ in changes])
@@ -38,7 +39,7 @@ def write(model: nn.Module, start: Start) -> None:
 
 
 def restore_on_failure(tensors: list[Tensor]) -> None:
-    """If the public call that this is part of fails, they get their present values back."""
+    """Give these tensors their present values back, if the public call fails."""
     for tensor in tensors:
         on_failure(partial(tensor.data.copy_, tensor.detach().clone()))
 

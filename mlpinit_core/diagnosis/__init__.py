@@ -6,15 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from torch import Generator, nn
 
-from .._data.sample import Sample
-from .._losses import Score, checked_loss
+from .._data.sample import Sample, read_with_any_targets
 from .._model.budget import affordable_rows
+from .._model.copying import ModelCopy
 from .._model.layers import checked_model
+from .._model.losses import Score, checked_loss
 from .._model.outputs import NO_CONSTANT, Constant, output_layers, read_objective, solve_constant
-from .._model.planning import require_visits
-from .._model.reading import read_with_any_targets
+from .._model.planning import require_calls
 from .._model.tracing import trace
-from .._model.twin import Twin
 from .._names import listed
 from .._random import isolated
 from .._tables import Record, Tabular
@@ -128,16 +127,16 @@ def _wanted_outputs(
     """Return what the targets ask of the output layers, and a note on how they were judged."""
     if sample.y is None:
         return None, []
-    twin = Twin(model)
-    found = trace(twin, sample.x)
-    require_visits(found)
+    copy = ModelCopy(model)
+    found = trace(copy, sample.x)
+    require_calls(found)
     if not all(output.isfinite().all() for output in found.tensors):
         return None, []  # that is a fault of its own
     objective = read_objective(loss, found, sample)
     if not objective:
         return None, ["y does not pair with the outputs, so they were not judged against it."]
-    visits = output_layers(found.visits.values())
-    if not (wanted := visits and solve_constant(twin, visits, objective, generator)):
+    calls = output_layers(found.calls.values())
+    if not (wanted := calls and solve_constant(copy, calls, objective, generator)):
         return None, [f"y was not used, since {NO_CONSTANT}."]
     return wanted, [f"The outputs were judged by {objective.title}."]
 
@@ -150,7 +149,7 @@ def _judge(
     wiring: Findings,
     generator: Generator,
 ) -> tuple[tuple[Fault, ...], str | None]:
-    """The faults of the data, then of the wiring, then of the weights; and a cure."""
+    """Return the faults of the data, then of the wiring, then of the weights; and a cure."""
     causes = wiring.faults
     if found.meets_markers:
         tried = " The rest was judged on a copy that was filled in so."
@@ -190,8 +189,8 @@ def _advice(faults: tuple[Fault, ...], cure: str | None, arguments: list[str]) -
 
 
 def _may_want_steepness(found: Measurements, faults: tuple[Fault, ...]) -> bool:
-    """With few inputs, units at their usual steepness cannot follow many turns."""
+    """Whether so few inputs come in that usual units could not follow many turns."""
     first = next(iter(found.layers.values()))
     is_sound = not any(fault.kind in STRUCTURAL for fault in faults)
-    has_few_inputs = first.visit.module.in_features <= _FEW_INPUTS
-    return is_sound and has_few_inputs and first.visit.hidden and not first.is_periodic
+    has_few_inputs = first.call.module.in_features <= _FEW_INPUTS
+    return is_sound and has_few_inputs and first.call.hidden and not first.is_periodic

@@ -7,9 +7,9 @@ from torch import Generator, Tensor, nn
 from .._data.columns import in_raw_units, standardised
 from .._data.inputs import Inputs
 from .._data.sample import Sample
-from .._losses import Score
+from .._model.copying import float64_copy
+from .._model.losses import Score
 from .._model.outputs import Constant
-from .._model.twin import float64_copy
 from ..initialization import initialize
 from .faults import STRUCTURAL, Fault, find_faults
 from .measurements import Measurements, measure
@@ -22,7 +22,7 @@ _DRAWS = 2  # so that a cure is not one lucky draw
 def faults_of(
     model: nn.Module, x: Inputs, found: Measurements, generator: Generator
 ) -> tuple[Fault, ...]:
-    """Parameters that start at zero by design are judged as they will be after one step."""
+    """Find the faults, with parameters that start at zero by design as after one step."""
     if found.zero_initialized:
         found = measure(model, x, found.wanted, generator, perturb=found.zero_initialized)
     return find_faults(found)
@@ -67,7 +67,7 @@ def find_cure(
     found: Measurements,
     generator: Generator,
 ) -> str | None:
-    """The first method that clears every fault, on each of a few draws."""
+    """Return the first method that clears every fault, on each of a few draws."""
     if not faults or any(fault.kind in STRUCTURAL for fault in faults):
         return None
     copy = float64_copy(model)

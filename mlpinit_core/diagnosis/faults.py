@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from .._model.signals import Visit
+from .._model.signals import LinearCall
 from .measurements import LayerStats, Measurements, rms
 
 
@@ -58,7 +58,7 @@ Finder = Callable[[Measurements], Iterator[Fault]]
 
 
 def find_faults(found: Measurements) -> tuple[Fault, ...]:
-    """The worst first. A fault that only follows from a worse one is left out."""
+    """Return the faults, the worst first, but none that only follows from a worse one."""
 
     def of(*finders: Finder) -> list[Fault]:
         return [fault for finder in finders for fault in finder(found)]
@@ -77,7 +77,7 @@ def find_faults(found: Measurements) -> tuple[Fault, ...]:
 
 
 def weak_signal(found: Measurements) -> float | None:
-    """The share of the inputs' spread that reaches the output layer, if it is small."""
+    """Return the share of the inputs' spread that reaches the output layer, if it is small."""
     share = min(_final_shares(found).values(), default=1)
     return share if share < _WEAK_SIGNAL else None
 
@@ -85,23 +85,23 @@ def weak_signal(found: Measurements) -> float | None:
 def _worst_placed(
     found: Measurements, is_faulty: Callable[[LayerStats], object]
 ) -> list[LayerStats]:
-    """The first hidden layer that is faulty, and each such output layer."""
+    """Return the first hidden layer that is faulty, and each such output layer."""
     faulty = [layer for layer in found.layers.values() if is_faulty(layer)]
-    hidden = [layer for layer in faulty if layer.visit.hidden]
-    return hidden[:1] + [layer for layer in faulty if not layer.visit.hidden]
+    hidden = [layer for layer in faulty if layer.call.hidden]
+    return hidden[:1] + [layer for layer in faulty if not layer.call.hidden]
 
 
 def _called(layer: LayerStats) -> str:
-    return f"{'layer' if layer.visit.hidden else 'the output layer'} {layer.visit.name}"
+    return f"{'layer' if layer.call.hidden else 'the output layer'} {layer.call.name}"
 
 
 def _fault(kind: str, layer: LayerStats, text: str) -> Fault:
-    return Fault(kind, layer.visit.name, text[0].upper() + text[1:])
+    return Fault(kind, layer.call.name, text[0].upper() + text[1:])
 
 
 def _not_finite(found: Measurements) -> Iterator[Fault]:
     for layer in [layer for layer in found.layers.values() if not layer.finite][:1]:
-        own = layer.visit.module.named_parameters()
+        own = layer.call.module.named_parameters()
         spoiled = [name for name, parameter in own if not parameter.isfinite().all()]
         cause = f"its {spoiled[0]} holds" if spoiled else "the steps before it give"
         text = f"{_called(layer)} gives values that are not finite: {cause} a NaN or an infinity."
@@ -114,8 +114,8 @@ def _not_finite(found: Measurements) -> Iterator[Fault]:
 
 def _softmax_of_one(found: Measurements) -> Iterator[Fault]:
     for layer in found.layers.values():
-        visit = layer.visit
-        if visit.module.out_features == 1 and visit.meets_softmax and not layer.has_gradient:
+        call = layer.call
+        if call.module.out_features == 1 and call.meets_softmax and not layer.has_gradient:
             yield _fault(
                 "constant output",
                 layer,
@@ -126,8 +126,8 @@ def _softmax_of_one(found: Measurements) -> Iterator[Fault]:
 
 def _dead(found: Measurements) -> Iterator[Fault]:
     def is_dead(layer: LayerStats) -> bool:
-        """Other units can stand in for a hidden one, but none can for an output."""
-        most = _MAX_DEAD if layer.visit.hidden else 0
+        """Whether too many units are dead. Others can stand in for any but an output."""
+        most = _MAX_DEAD if layer.call.hidden else 0
         return (layer.measured.dead or 0) > most and not _belongs_on_flat(found, layer)
 
     for layer in _worst_placed(found, is_dead):
@@ -159,23 +159,23 @@ def _saturated(found: Measurements) -> Iterator[Fault]:
 
 def _belongs_on_flat(found: Measurements, layer: LayerStats) -> bool:
     """Whether the targets ask an output to be nearly flat, as a rare label asks a sigmoid."""
-    sums = found.wanted.sums.get(layer.visit.name) if found.wanted else None
-    if sums is None or layer.visit.activation is None:
+    sums = found.wanted.sums.get(layer.call.name) if found.wanted else None
+    if sums is None or layer.call.activation is None:
         return False
-    low, high = layer.visit.activation.active
+    low, high = layer.call.activation.active
     return bool(((sums < low) | (sums > high)).any())
 
 
 def _is_steep(layer: LayerStats) -> bool:
-    assert layer.visit.activation
-    is_moderate = layer.measured.std < _MAX_STEEPNESS * layer.visit.activation.deviation
+    assert layer.call.activation
+    is_moderate = layer.measured.std < _MAX_STEEPNESS * layer.call.activation.deviation
     nearest, farthest = _SPREAD_OVER_ROWS
     is_spread = nearest < float((layer.means / layer.deviations).abs().median()) < farthest
     return is_moderate and is_spread and 0 < layer.step < _MAX_STEP
 
 
 def _bias_size(layer: LayerStats) -> float:
-    bias = layer.visit.module.bias
+    bias = layer.call.module.bias
     return 0 if bias is None else float(bias.abs().mean())
 
 
@@ -184,21 +184,21 @@ def _bias_remark(layer: LayerStats) -> str:
     return f" The cause is its bias, of size {size:.3g}." if size > max(layer.size, 1) else ""
 
 
-def _shares(found: Measurements) -> dict[Visit, float]:
-    """How much each layer's inputs vary, against the model's."""
+def _shares(found: Measurements) -> dict[LinearCall, float]:
+    """Return how much each layer's inputs vary, against the model's."""
     layers = found.layers.values()
-    given = [layer.incoming for layer in layers if not layer.visit.signal.layers]
+    given = [layer.incoming for layer in layers if not layer.call.signal.layers]
     reference = min(max([_MIN_INPUT_SPREAD, *given]), 1)
-    return {layer.visit: layer.incoming / reference for layer in layers}
+    return {layer.call: layer.incoming / reference for layer in layers}
 
 
-def _final_shares(found: Measurements) -> dict[Visit, float]:
+def _final_shares(found: Measurements) -> dict[LinearCall, float]:
     shares = _shares(found).items()
-    return {visit: share for visit, share in shares if visit.signal.layers and not visit.hidden}
+    return {call: share for call, share in shares if call.signal.layers and not call.hidden}
 
 
 def _lost_signal(found: Measurements) -> Iterator[Fault]:
-    starved = [visit for visit, share in _final_shares(found).items() if share < _MIN_SIGNAL]
+    starved = [call for call, share in _final_shares(found).items() if share < _MIN_SIGNAL]
     if not starved:
         return
     shares = _shares(found)
@@ -216,20 +216,23 @@ def _lost_signal(found: Measurements) -> Iterator[Fault]:
     yield _fault("constant units", layer, text)
 
 
-def _last_reached(visit: Visit, shares: dict[Visit, float]) -> Visit:
+def _last_reached(call: LinearCall, shares: dict[LinearCall, float]) -> LinearCall:
     """Walk back from this layer to the one that the signal still reached."""
     places = {each: place for place, each in enumerate(shares)}
-    while visit.signal.layers and shares[visit] < _WEAK_SIGNAL:
-        visit = max(visit.signal.layers, key=places.__getitem__)
-    return visit
+    while call.signal.layers and shares[call] < _WEAK_SIGNAL:
+        call = max(call.signal.layers, key=places.__getitem__)
+    return call
 
 
 def _offset_dominates_signal(found: Measurements) -> Iterator[Fault]:
-    """A sigmoid gives ½ whatever comes in, and a small signal is slow to stand out from that."""
+    """Find the layers whose units give a constant that drowns their signal.
+
+    A sigmoid gives ½ whatever comes in, and a small signal is slow to stand out from that.
+    """
 
     def is_dominated(layer: LayerStats) -> bool:
-        visit = layer.visit
-        gives_constant = visit.hidden and visit.activation and visit.activation.at_zero
+        call = layer.call
+        gives_constant = call.hidden and call.activation and call.activation.at_zero
         is_faint = layer.measured.spread < _MIN_PASSED_ON * min(layer.incoming, 1)
         return bool(gives_constant) and is_faint and weak_signal(found) is not None
 
@@ -255,8 +258,8 @@ def _constant_output(found: Measurements) -> Iterator[Fault]:
 
 
 def _no_gradient(found: Measurements) -> Iterator[Fault]:
-    hidden = [layer for layer in found.layers.values() if layer.visit.hidden]
-    trained = [layer for layer in hidden if layer.visit.module.weight.requires_grad]
+    hidden = [layer for layer in found.layers.values() if layer.call.hidden]
+    trained = [layer for layer in hidden if layer.call.module.weight.requires_grad]
     if trained and not any(layer.has_gradient for layer in trained):
         text = (
             "No gradient reaches the hidden layers. Check the model for detach, no_grad, "
@@ -285,13 +288,13 @@ def _identical(found: Measurements) -> Iterator[Fault]:
 
 
 def _output_size(found: Measurements, layer: LayerStats) -> float:
-    """How much an output layer varies over the rows, as a multiple of the targets' size."""
-    if layer.visit.hidden:
+    """Return how much an output layer varies over the rows, over the targets' size."""
+    if layer.call.hidden:
         return 0
-    if found.wanted and layer.visit.name in found.wanted.sizes:
-        return rms(layer.deviations / found.wanted.sizes[layer.visit.name])
+    if found.wanted and layer.call.name in found.wanted.sizes:
+        return rms(layer.deviations / found.wanted.sizes[layer.call.name])
     size = rms(layer.deviations)
-    return size if layer.visit.meets_softmax else min(size, found.output_spread)
+    return size if layer.call.meets_softmax else min(size, found.output_spread)
 
 
 def _large_output(found: Measurements) -> Iterator[Fault]:
@@ -305,7 +308,7 @@ def _large_output(found: Measurements) -> Iterator[Fault]:
 
 
 def _off_target(found: Measurements) -> Iterator[Fault]:
-    """Only the targets can say where the outputs should lie, or that they are too small."""
+    """Find the output layers that start far from the targets' mean, or far below their size."""
     if not found.wanted:
         return
     for name, sums in found.wanted.sums.items():
@@ -318,7 +321,7 @@ def _off_target(found: Measurements) -> Iterator[Fault]:
                 f"{_called(layer)} starts {offset:.3g} times the targets' size away from the best "
                 f"constant: its mean is {layer.means.mean():.3g}, and should be {sums.mean():.3g}.",
             )
-        lengths = layer.visit.module.weight.detach().cpu().double().norm(dim=1)
+        lengths = layer.call.module.weight.detach().cpu().double().norm(dim=1)
         if rms(sizes / lengths.maximum(layer.deviations).clamp(min=1)) > _MAX_TARGETS:
             yield _fault(
                 "small output",
@@ -345,7 +348,10 @@ def _rough(found: Measurements) -> Iterator[Fault]:
 
 
 def _aliased(found: Measurements) -> Iterator[Fault]:
-    """Nyquist's limit: samples over half a turn apart say nothing of what lies between."""
+    """Find the sine layers that turn too fast for the rows.
+
+    Nyquist's limit: samples over half a turn apart say nothing of what lies between.
+    """
     for layer in _worst_placed(found, lambda layer: layer.is_periodic and layer.step > math.pi):
         yield _fault(
             "aliased",

@@ -9,14 +9,14 @@ from torch import Tensor, nn
 from .._data.columns import as_matrix
 from .._data.inputs import Inputs
 from .._data.markers import find_markers
+from .._model.copying import ModelCopy
 from .._model.gradients import Gradients, differentiable_outputs, gradients
 from .._model.layers import foreign_layers, linear_layers
 from .._model.outputs import Constant
-from .._model.planning import require_visits
-from .._model.signals import Visit
-from .._model.skipping import indirection, unvisited
+from .._model.planning import require_calls
+from .._model.signals import LinearCall
+from .._model.skipping import indirection, uncalled
 from .._model.tracing import Trace, trace
-from .._model.twin import Twin
 from .._names import listed
 
 _KEPT_ROWS = 1000
@@ -41,7 +41,7 @@ class LayerDiagnosis:
     """
 
     name: str  #: The layer's name, as `model.named_modules()` gives it.
-    #: The usual name of its activation, or a short description. It is None if there is none.
+    #: The usual name of its activation, or "custom". It is None if there is none.
     activation: str | None
     mean: float  #: The mean of the pre-activations, pooled over rows and units.
     std: float  #: The standard deviation of the pre-activations, pooled over rows and units.
@@ -65,7 +65,7 @@ class LayerDiagnosis:
 class LayerStats:
     """What else a fault is told from."""
 
-    visit: Visit
+    call: LinearCall
     measured: LayerDiagnosis
     incoming: float  # the deviation over the rows of its more variable inputs; NaN for a single row
     size: float  # the root mean square of its output, less the bias
@@ -81,7 +81,7 @@ class LayerStats:
 
     @property
     def is_periodic(self) -> bool:
-        return self.visit.activation is not None and self.visit.activation.is_periodic
+        return self.call.activation is not None and self.call.activation.is_periodic
 
 
 @dataclass(frozen=True)
@@ -104,10 +104,10 @@ def measure(
     generator: torch.Generator,
     perturb: tuple[str, ...] = (),
 ) -> Measurements:
-    """The parameters in `perturb` are first moved, in the copy, as one step of training would."""
-    twin = Twin(model)
+    """Measure each layer, after moving the parameters in `perturb` as one step would."""
+    copy = ModelCopy(model)
     for name in perturb:
-        parameter = twin.copy.get_parameter(name)
+        parameter = copy.module.get_parameter(name)
         parameter.copy_(FIRST_STEP * torch.randn(parameter.shape, generator=generator).sign())
     incoming: dict[str, float] = {}
     has_markers = any(map(find_markers, x.rows))
@@ -117,22 +117,22 @@ def measure(
         incoming[name] = _input_spread(rows)
         marked.update([name] if has_markers and find_markers(rows) else [])
 
-    found = trace(twin, x, observe, record=True)
-    require_visits(found)
+    found = trace(copy, x, observe, record=True)
+    require_calls(found)
     backward = gradients(found, generator)
     outputs = [output.detach() for output in differentiable_outputs(found)]
     output_spread = _pooled_spread(outputs)
     layers = {
-        name: _stats(visit, twin, found, backward, incoming[name], output_spread)
-        for name, visit in found.visits.items()
+        name: _stats(call, copy, found, backward, incoming[name], output_spread)
+        for name, call in found.calls.items()
     }
-    finals = [visit for visit in found.visits.values() if not visit.hidden]
+    finals = [call for call in found.calls.values() if not call.hidden]
     return Measurements(
         layers,
         output_spread=max(rms(rows - rows.mean(0)) for rows in map(_rows_of, outputs)),
         output_varies=output_spread != 0,
-        is_linear=bool(finals) and all(_ends_a_linear_stack(visit) for visit in finals),
-        meets_markers=any(not found.visits[name].signal.layers for name in marked),
+        is_linear=bool(finals) and all(_ends_a_linear_stack(call) for call in finals),
+        meets_markers=any(not found.calls[name].signal.layers for name in marked),
         notes=_notes(model, found),
         zero_initialized=_zero_initialized(model, found),
         wanted=wanted,
@@ -141,46 +141,46 @@ def measure(
 
 
 def _stats(
-    visit: Visit,
-    twin: Twin,
+    call: LinearCall,
+    copy: ModelCopy,
     found: Trace,
     backward: Gradients,
     incoming: float,
     output_spread: float,
 ) -> LayerStats:
-    layer = twin.layers[visit.name]
-    output = found.outputs[visit.name].detach().reshape(-1, layer.out_features)
-    t = found.preactivations[visit.name].reshape(-1, layer.out_features)
-    slope = backward.norms[visit.name] / backward.error_norm
+    layer = copy.layers[call.name]
+    output = found.outputs[call.name].detach().reshape(-1, layer.out_features)
+    t = found.preactivations[call.name].reshape(-1, layer.out_features)
+    slope = backward.norms[call.name] / backward.error_norm
     spread = _pooled_spread([output])
-    activation, step = visit.activation, 0.0
+    activation, step = call.activation, 0.0
     if activation and activation.is_periodic:
         spread = min(spread, math.pi * activation.deviation)  # more turns add no range
-    if activation and (activation.is_periodic or (activation.bounded and not visit.signal.layers)):
+    if activation and (activation.is_periodic or (activation.bounded and not call.signal.layers)):
         step = _nearest_distance(t) / activation.deviation
     return LayerStats(
-        visit,
-        _measure(visit, t, backward.ratios[visit.name]),
+        call,
+        _measure(call, t, backward.ratios[call.name]),
         incoming,
         size=rms(output if layer.bias is None else output - layer.bias),
         means=output.mean(0),
         deviations=output.std(0, correction=0),
         roughness=slope * spread / output_spread if output_spread else 0,
         step=step,
-        alike=_alike(layer, [twin.layers[later.name] for later in visit.feeds]),
+        alike=_alike(layer, [copy.layers[later.name] for later in call.feeds]),
         finite=bool(output.isfinite().all()),
         has_gradient=slope != 0,
     )
 
 
-def _measure(visit: Visit, t: Tensor, gradient_ratio: float) -> LayerDiagnosis:
-    activation = visit.activation
+def _measure(call: LinearCall, t: Tensor, gradient_ratio: float) -> LayerDiagnosis:
+    activation = call.activation
     h = activation.function(t) if activation else t
     spreads = h.std(0, correction=0)
     can_saturate = activation and activation.bounded
     can_die = activation and activation.is_rectifier
     return LayerDiagnosis(
-        name=visit.name,
+        name=call.name,
         activation=activation.name if activation else None,
         mean=float(t.mean()),
         std=float(t.std(correction=0)),
@@ -191,22 +191,22 @@ def _measure(visit: Visit, t: Tensor, gradient_ratio: float) -> LayerDiagnosis:
         gradient_ratio=gradient_ratio,
         spreads=spreads,
         preactivations=t[:: math.ceil(len(t) / _KEPT_ROWS)].clone(),
-        _histogram=_histogram(h, visit),
+        _histogram=_histogram(h, call),
     )
 
 
-def _histogram(h: Tensor, visit: Visit) -> tuple[Tensor, Tensor]:
-    """Shares and edges. They cover 0 and a bounded activation's range, so a collapse shows."""
+def _histogram(h: Tensor, call: LinearCall) -> tuple[Tensor, Tensor]:
+    """Return shares and edges that cover 0 and a bounded activation's range."""
     values = h[h.isfinite()]
     ends = [0.0, *map(float, values.aminmax() if len(values) else [])]
-    if visit.activation and visit.activation.bounded:
-        ends += [visit.activation.low, visit.activation.high]
+    if call.activation and call.activation.bounded:
+        ends += [call.activation.low, call.activation.high]
     counts, edges = torch.histogram(values, _BINS, range=(min(ends), max(ends)))
     return counts / h.numel(), edges
 
 
 def _alike(layer: nn.Linear, readers: list[nn.Linear]) -> float:
-    """Units with the same weights, in and out, get the same updates."""
+    """Return the share of units with another's weights, in and out, and so its updates."""
     columns = [reader.weight.T for reader in readers if reader.in_features == layer.out_features]
     if not columns:
         return 0.0
@@ -220,22 +220,22 @@ def _alike(layer: nn.Linear, readers: list[nn.Linear]) -> float:
 
 
 def _nearest_distance(t: Tensor) -> float:
-    """The root mean square change from the median row to the row that is nearest to it."""
+    """Return the root mean square change from the median row to the row that is nearest to it."""
     some = t[:: math.ceil(len(t) / _NEIGHBOUR_ROWS)]
     distances = torch.cdist(some, t).topk(min(2, len(t)), largest=False).values[:, -1]
     return float(distances.median()) / math.sqrt(t.shape[1])
 
 
-def _ends_a_linear_stack(visit: Visit) -> bool:
-    return bool(visit.signal.layers) and visit.signal.is_linear
+def _ends_a_linear_stack(call: LinearCall) -> bool:
+    return bool(call.signal.layers) and call.signal.is_linear
 
 
 def _zero_initialized(model: nn.Module, found: Trace) -> tuple[str, ...]:
-    """A head, a residual branch's last layer, or a branch's scale that starts at zero."""
+    """Name the heads, the residual branches' last layers and the scales that start at zero."""
     in_the_way = {
-        visit.module
-        for visit in found.visits.values()
-        if visit.hidden and not (visit.summed or visit.gated)
+        call.module
+        for call in found.calls.values()
+        if call.hidden and not (call.summed or call.gated)
     }
     return tuple(
         name
@@ -248,8 +248,8 @@ def _zero_initialized(model: nn.Module, found: Trace) -> tuple[str, ...]:
 
 
 def _notes(model: nn.Module, found: Trace) -> tuple[str, ...]:
-    """What was not measured, and what `initialize` could not set."""
-    missed = unvisited(model, found)
+    """Say what was not measured, and what `initialize` could not set."""
+    missed = uncalled(model, found)
     notes = [
         f"Layer {name} was not measured: {missed[name]}."
         for name in linear_layers(model)
@@ -257,7 +257,7 @@ def _notes(model: nn.Module, found: Trace) -> tuple[str, ...]:
     ]
     if others := foreign_layers(model):
         notes.append(f"Only nn.Linear layers are measured, and so not these: {others}.")
-    if derived := [name for name, visit in found.visits.items() if indirection(visit)]:
+    if derived := [name for name, call in found.calls.items() if indirection(call)]:
         notes.append(
             "These layers compute with a masked or derived weight. They are measured, "
             f"but initialize cannot set them: {listed(derived)}."
@@ -272,7 +272,7 @@ def _input_spread(rows: Tensor) -> float:
 
 
 def _pooled_spread(tensors: list[Tensor]) -> float:
-    """The root mean square change from row to row; NaN if no tensor has two rows."""
+    """Return the root mean square change from row to row; NaN if no tensor has two rows."""
     matrices = [as_matrix(tensor) for tensor in tensors if tensor.ndim]
     changes = [(rows - rows[0]) for rows in matrices if len(rows) > 1]
     if not changes:

@@ -35,8 +35,8 @@ def notes_on(
 
 def _narrow_layers(found: Measurements) -> Iterator[str]:
     for name, layer in found.layers.items():
-        width = layer.visit.module.out_features
-        if layer.visit.hidden and layer.measured.dead is not None and width <= _FEW_UNITS:
+        width = layer.call.module.out_features
+        if layer.call.hidden and layer.measured.dead is not None and width <= _FEW_UNITS:
             yield (
                 f"Layer {name} has a width of only {width}, and a {layer.measured.activation} unit "
                 "that turns off for every row stays off. So whether it trains is partly luck. "
@@ -45,11 +45,11 @@ def _narrow_layers(found: Measurements) -> Iterator[str]:
 
 
 def _repeated_layers(model: nn.Module, found: Measurements) -> Iterator[str]:
-    """A loop that calls one layer again is meant. A list that holds it again is often not."""
+    """Name the layers that stand in several places of a list, which is often not meant."""
     places = list(model.named_modules(remove_duplicate=False))
     for name, layer in found.layers.items():
-        if layer.visit.calls > 1:
-            own = [place for place, module in places if module is layer.visit.module]
+        if layer.call.count > 1:
+            own = [place for place, module in places if module is layer.call.module]
             if len(own) > 1:
                 yield (
                     f"Layer {name} stands in {len(own)} places ({listed(own)}), which share its "
@@ -66,9 +66,9 @@ def _weak_signal(found: Measurements) -> Iterator[str]:
 
 
 def _slow_sines(found: Measurements) -> Iterator[str]:
-    """Only the targets could say whether that is a fault."""
+    """Remark on sines that turn slowly. Only the targets could say whether that is a fault."""
     name, first = next(iter(found.layers.items()))
-    activation = first.visit.activation
+    activation = first.call.activation
     if first.is_periodic and activation and first.size < math.pi * activation.deviation:
         yield (
             f"The sines of layer {name} turn about once over the rows, or less. That suits a "

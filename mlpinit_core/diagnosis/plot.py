@@ -63,5 +63,5 @@ def _gradients(axis: "Axes", layers: Sequence[LayerDiagnosis]) -> None:
 
 
 def _evenly(count: int, most: int) -> list[int]:
-    """At most `most` of so many places, the first and the last among them."""
+    """Choose at most `most` of so many places, the first and the last among them."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()

@@ -11,9 +11,10 @@ from torch import Generator, Tensor, nn
 from .._data.columns import as_matrix
 from .._data.inputs import Inputs
 from .._data.sample import Sample
+from .._model.copying import ModelCopy
 from .._model.registering import unregistered
+from .._model.tracer import Listener, Tracer
 from .._model.tracing import tensors_within
-from .._model.twin import InFloat64, Twin
 from .._names import listed
 from .._torch import tensors_in
 from .faults import Fault
@@ -41,16 +42,15 @@ class Findings:
     stuck: list[str]  # the weights that run, but get no gradient now or after some steps
 
 
-class _Pass(InFloat64):
+class _Pass(Listener):
     """What one forward pass did. If `smooth`, a tanh stands in for every kink."""
 
-    def __init__(self, twin: Twin, x: Inputs, *, smooth: bool = False) -> None:
-        super().__init__()
+    def __init__(self, copy: ModelCopy, x: Inputs, *, smooth: bool = False) -> None:
         self.smooth = smooth
         self.used: set[int] = set()  # the identities of the weights that were computed with
         self.last_sums: list[Tensor] = []
         self.has_zero_derivative = False
-        returned = tensors_within(twin.run(x, lambda _: self))
+        returned = tensors_within(copy.run(x, Tracer(listener=self)))
         self.outputs = [each for each in returned if each.is_floating_point()]
 
     def call(self, name: str, func: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
@@ -67,47 +67,50 @@ class _Pass(InFloat64):
 
 
 def probe(model: nn.Module, sample: Sample, generator: Generator) -> Findings:
-    twin = Twin(model)
+    copy = ModelCopy(model)
     weights = {
-        name: twin.copy.get_parameter(name).requires_grad_()
+        name: copy.module.get_parameter(name).requires_grad_()
         for name, original in model.named_parameters()
         if original.requires_grad
     }
-    stepped, stuck, slopes = _step_while_weights_wake(twin, weights, sample.x, generator)
+    stepped, stuck, slopes = _step_while_weights_wake(copy, weights, sample.x, generator)
     faults, notes = [], []
-    if text := unregistered(twin.copy, stepped.outputs):
+    if text := unregistered(copy.module, stepped.outputs):
         faults.append(Fault("unregistered weights", None, text))
-    if stepped.has_zero_derivative and not _Pass(twin, sample.x, smooth=True).has_zero_derivative:
+    if stepped.has_zero_derivative and not _Pass(copy, sample.x, smooth=True).has_zero_derivative:
         text = (
             "A derivative that forward takes is 0 on every row, because the activation is made of "
             "straight pieces. Use a smooth one, such as tanh or GELU: on a copy, tanh mended it."
         )
         faults.append(Fault("zero derivative", None, text))
 
-    twin.copy.requires_grad_(False).eval()
+    copy.module.requires_grad_(False).eval()
     with suppress(ValueError):  # a model may refuse rows that were tampered with
-        usual = _Pass(twin, sample.x)
-        if erased := list(_erased_inputs(twin, sample, usual, slopes)):
+        usual = _Pass(copy, sample.x)
+        if erased := list(_erased_inputs(copy, sample, usual, slopes)):
             notes.append(f"These inputs have no effect on the output: {listed(erased)}.")
-        if _rows_mix(twin, sample.x, usual):
+        if _rows_mix(copy, sample.x, usual):
             notes.append(f"{_MIXED} {_MEANT}")
-            if sample.x.is_one_array and _mixing_is_a_slip(twin, sample.x, usual):
+            if sample.x.is_one_array and _mixing_is_a_slip(copy, sample.x, usual):
                 notes.pop()
                 faults.append(Fault("mixed rows", None, f"{_MIXED} {_WRONG_DIMENSION}"))
     return Findings(faults, notes, stuck)
 
 
 def _step_while_weights_wake(
-    twin: Twin, weights: dict[str, Tensor], x: Inputs, generator: Generator
+    copy: ModelCopy, weights: dict[str, Tensor], x: Inputs, generator: Generator
 ) -> tuple[_Pass, list[str], list[Tensor]]:
-    """The last pass, the weights that are still stuck, and the inputs' gradients."""
+    """Take steps while stuck weights wake.
+
+    Return the last pass, those still stuck, and x's gradients.
+    """
     stuck = list(weights)
     while True:
         marked = x.map_rows(lambda rows: rows.clone().requires_grad_(rows.is_floating_point()))
         try:
-            ran = _Pass(twin, marked)
+            ran = _Pass(copy, marked)
         except ValueError:  # it hands its inputs to NumPy
-            ran = _Pass(twin, x)
+            ran = _Pass(copy, x)
         found = _gradients(ran.outputs, [*weights.values(), *marked.rows], generator)
         gradients = dict(zip(weights, found, strict=False))
         before = stuck
@@ -119,7 +122,7 @@ def _step_while_weights_wake(
 
 
 def _gradients(outputs: list[Tensor], of: list[Tensor], generator: Generator) -> list[Tensor]:
-    """For a random error at the outputs; 0 where there is none."""
+    """Return the gradients for a random error at the outputs, with 0 where there is none."""
     outputs = [each for each in outputs if each.requires_grad]
     wanted = [each for each in of if each.requires_grad]
     errors = [torch.randn(each.shape, generator=generator, dtype=each.dtype) for each in outputs]
@@ -130,51 +133,56 @@ def _gradients(outputs: list[Tensor], of: list[Tensor], generator: Generator) ->
     return [found[each] if each in found else torch.zeros_like(each) for each in of]
 
 
-def _erased_inputs(twin: Twin, sample: Sample, usual: _Pass, slopes: list[Tensor]) -> Iterator[str]:
-    """An index or a step has no slope either, so columns without one are shuffled to be sure."""
+def _erased_inputs(
+    copy: ModelCopy, sample: Sample, usual: _Pass, slopes: list[Tensor]
+) -> Iterator[str]:
+    """Name the inputs that have no effect on the output.
+
+    An index or a step has no slope either, so columns without one are shuffled to be sure.
+    """
     for place, (rows, slope) in enumerate(zip(sample.x.rows, slopes, strict=True)):
         table, rolled = as_matrix(rows), as_matrix(rows.roll(1, 0))
         suspects = ((table != rolled).any(0) & ~as_matrix(slope).any(0)).nonzero()[:, 0]
         for columns in suspects[:, None] if len(suspects) <= _MAX_TRIED_ALONE else [suspects]:
             changed = sample.x.rows
             changed[place] = table.index_copy(1, columns, rolled[:, columns]).view_as(rows)
-            if not _differ(_Pass(twin, sample.x.with_rows(changed)).outputs, usual.outputs):
+            if not _differ(_Pass(copy, sample.x.with_rows(changed)).outputs, usual.outputs):
                 yield from (sample.column_name(place, column) for column in columns.tolist())
 
 
-def _rows_mix(twin: Twin, x: Inputs, usual: _Pass) -> bool:
-    found = _with_second_half_changed(twin, x).outputs
+def _rows_mix(copy: ModelCopy, x: Inputs, usual: _Pass) -> bool:
+    found = _with_second_half_changed(copy, x).outputs
     return _differ(*(_rows(each, len(x), slice(len(x) // 2)) for each in (found, usual.outputs)))
 
 
-def _mixing_is_a_slip(twin: Twin, x: Inputs, usual: _Pass) -> bool:
-    """Sets, graphs and sequences mix their rows on purpose, but in none of these three ways."""
+def _mixing_is_a_slip(copy: ModelCopy, x: Inputs, usual: _Pass) -> bool:
+    """Whether the rows mix in one of three ways that no set, graph or sequence means."""
     count = len(x)
     rows = torch.arange(count)
 
     def changes(order: Tensor, kept: Tensor) -> bool:
         """Whether the outputs at these places change, when x takes this order."""
-        found = _rows(_Pass(twin, x[order]).outputs, len(order), kept)
+        found = _rows(_Pass(copy, x[order]).outputs, len(order), kept)
         return _differ(found, _rows(usual.outputs, count, kept))
 
-    turned = _rows(_Pass(twin, x[rows.roll(1)]).outputs, count, rows.roll(-1))
+    turned = _rows(_Pass(copy, x[rows.roll(1)]).outputs, count, rows.roll(-1))
     if _differ(turned, _rows(usual.outputs, count, rows)):  # their order matters
         # A row has no effect on its own output.
         middle = count // 2
         return not changes(rows.where(rows != middle, 0), rows[middle, None])
     # They mix only where no layer is left to make use of it; or their number matters.
-    sums = [_with_second_half_changed(twin, x).last_sums, usual.last_sums]
+    sums = [_with_second_half_changed(copy, x).last_sums, usual.last_sums]
     is_late = not _differ(*(_rows(each, count, rows[: count // 2]) for each in sums))
     return is_late or changes(rows.repeat(2), rows)
 
 
-def _with_second_half_changed(twin: Twin, x: Inputs) -> _Pass:
+def _with_second_half_changed(copy: ModelCopy, x: Inputs) -> _Pass:
     rows = torch.arange(len(x))
-    return _Pass(twin, x[rows.where(rows < len(x) // 2, 0)])
+    return _Pass(copy, x[rows.where(rows < len(x) // 2, 0)])
 
 
 def _rows(tensors: list[Tensor], count: int, kept: Tensor | slice) -> list[Tensor]:
-    """Of the tensors that have a row for each of x's."""
+    """Return these rows of each tensor that has a row for each of x's."""
     return [each[kept] for each in tensors if each.shape[:1] == (count,)]
 
 

@@ -1,7 +1,1 @@
-"""Aliases of what `mlpinit_lab` holds, so that older programs and pickles keep working."""
-
-from mlpinit_lab import __getattr__, compare, train  # noqa: F401  The estimator stays lazy.
-
-from . import results, stats  # noqa: F401
-
-__all__ = ["FittedMLPRegressor", "compare", "train"]
+"""Only the path that a pickled estimator in format 1 names."""

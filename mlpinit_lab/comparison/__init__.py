@@ -2,27 +2,33 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import torch
 from torch import nn
 
-from mlpinit_core._data.columns import looks_like_labels
-from mlpinit_core._losses import SQUARED_ERROR, Score, checked_loss
-from mlpinit_core._random import isolated, on_cpu
-from mlpinit_core._undoing import atomic
+from mlpinit_core.internal import (
+    SQUARED_ERROR,
+    Score,
+    atomic,
+    checked_loss,
+    isolated,
+    looks_like_labels,
+    on_cpu,
+)
 
 from ..training.descent import Recipe
 from ..training.devices import pick_device
-from .custom import CustomTuner, Training
+from .custom import OwnLoop, OwnTrial, Training
 from .results import Comparison, MethodResult, method_results, on_edges, summarise
 from .scaling import suits_raw_rows_only
 from .splits import SPLIT_OVERLAP, Part, Split
-from .starts import DEFAULT, Candidate, MethodSpec, in_terms_of_compare, read_candidates
+from .starts import DEFAULT, Candidate, MethodSpec, read_candidates
 from .stats import geometric_mean
 from .tasks import in_dtype, read_rows, read_task
-from .tuning import RATES, tune
+from .tuning import RATES, search_rates, tune
 
 _STEPS = 2000
 _MAX_SEEDS = 1000
@@ -96,8 +102,9 @@ def compare(
     _check_budget(seeds, rates, batch_size)
     if run is not None:
         _check_left_to_run(run, steps, device, batch_size)
-        tuner = CustomTuner(make_model, run, rates, extend)
-        return _with_run(candidates, make_model, x, y, checked_loss(loss), seeds, tuner)
+        return _with_run(
+            candidates, make_model, x, y, checked_loss(loss), seeds, run, rates, extend
+        )
     loss = "mse" if loss is None else loss
     Recipe(steps).check_size(seeds * len(candidates) * len(rates))
     where = None if device is None else pick_device(device)
@@ -107,7 +114,8 @@ def compare(
     with on_cpu():
         parts = [split.train for split in splits]
         models, refused, notes = _build(candidates, make_model, parts, loss)
-        _check_own_starts(candidates, models, task.rows, parts[0])
+        with isolated(0):
+            _check_own_starts(candidates, models, task.rows, parts[0])
         trials = [trial for each in models.values() for trial in zip(each, splits, strict=True)]
         settings: dict[str, Any] = {"loss": task.loss, "batch_size": batch_size, "search": search}
         tuned = iter(tune(trials, rates, steps, where, extend=extend, **settings))
@@ -123,7 +131,7 @@ def compare(
 def _check_own_starts(
     candidates: dict[str, Candidate], models: dict[str, list[nn.Module]], raw: Part, scaled: Part
 ) -> None:
-    """A function that is not handed the rows may have looked at them in their own units."""
+    """Refuse a function that was not handed the rows, and was made for their own units."""
     for label, candidate in candidates.items():
         is_blind = candidate.function and len(candidate.wants) < 2
         if is_blind and suits_raw_rows_only(models[label][0], raw, scaled):
@@ -146,7 +154,9 @@ def _with_run(
     y: Any,
     loss: str | Score | None,
     seeds: int,
-    tuner: CustomTuner,
+    run: Training,
+    rates: Sequence[float],
+    extend: bool,
 ) -> Comparison:
     with isolated(0) as generator:
         model, sample = read_rows(make_model, x, y, generator, takes_labels=True)
@@ -154,17 +164,18 @@ def _with_run(
         dtype = next(model.parameters()).dtype
         part = in_dtype(Part(sample.x, sample.y), dtype)  # type: ignore[arg-type]
         models, refused, notes = _build(candidates, make_model, [part] * seeds, loss)
-    outcomes = {
-        label: [
-            tuner.tune(label, candidates[label], start, part, seed)
-            for seed, start in enumerate(own)
-        ]
-        for label, own in models.items()
-    }
+    trials = [
+        OwnTrial(label, seed, partial(candidates[label].rebuilt, make_model, part, start, seed))
+        for label, starts in models.items()
+        for seed, start in enumerate(starts)
+    ]
+    loop = OwnLoop(run)
+    tuned = iter(search_rates(trials, loop, rates, [range(0)], extend=extend))
+    outcomes = {label: [next(tuned) for _ in range(seeds)] for label in models}
     has_labels = sample.y is not None and looks_like_labels(sample.y)
     found = method_results(outcomes, overlap=0, is_classification=has_labels)
     rows = tuple((found | refused)[label] for label in candidates)
-    remarks = (*sample.remarks, *notes, *tuner.notes, *on_edges(outcomes))
+    remarks = (*sample.remarks, *notes, *loop.notes, *on_edges(outcomes))
     return Comparison(rows, remarks, summarise(rows, outcomes), "error")
 
 
@@ -192,7 +203,7 @@ def _build(
     parts: list[Part],
     loss: str | Score | None,
 ) -> tuple[dict[str, list[nn.Module]], dict[str, MethodResult], list[str]]:
-    """Each method's model for each seed's rows; the rows of those that refused; and notes."""
+    """Return each method's model for each seed, the rows of those that refused, and notes."""
 
     def build(candidate: Candidate) -> list[nn.Module]:
         return [candidate.build(make_model, rows, loss, seed) for seed, rows in enumerate(parts)]
@@ -208,8 +219,7 @@ def _build(
                 models[label] = build(Candidate())
                 notes.append("Some layers cannot be set, so the default is the model as built.")
             else:
-                reason = in_terms_of_compare(str(refusal), candidate.method)
-                refused[label] = MethodResult(label, refused=reason)
+                refused[label] = MethodResult(label, refused=str(refusal))
         if candidate.trains and label in models:
             notes.append(
                 f"{label!r} includes training of its own, so its gain is not a start's alone."

@@ -1,19 +1,18 @@
-"""`compare` with the caller's own training, `run(model, rate, seed)`."""
+"""The third trainer: the caller's own loop, `run(model, rate, seed)`."""
 
 import math
 import reprlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
-from .search import RateSearch
-from .seeding import reseeded
-from .splits import Part
-from .starts import Candidate
+from mlpinit_core.internal import reseeded
+
 from .stats import diverged_last
-from .tuning import Outcome
+from .tuning import Scored
 
 #: Trains the model. Returns its error, or its validation and test errors.
 Training = Callable[[nn.Module, float, int], Any]
@@ -24,56 +23,46 @@ ONE_ERROR = (
 )
 
 
-class CustomTuner:
+@dataclass
+class OwnRun:
+    trial: "OwnTrial"
+    rate: float
+    errors: tuple[float, float] = (math.inf, math.inf)
+
+
+class OwnTrial(NamedTuple):
+    label: str
+    seed: int
+    build: Callable[[], nn.Module]  # gives the start anew, since a copy would lose some hooks
+
+
+@dataclass
+class OwnLoop:
     """Runs are taken one by one in this process, so `run` may use anything that is at hand."""
 
-    def __init__(
-        self,
-        make_model: Callable[[], nn.Module],
-        run: Training,
-        rates: Sequence[float],
-        extend: bool,
-    ) -> None:
-        self.make_model = make_model
-        self.run = run
-        self.rates = list(dict.fromkeys(rates))
-        self.extend = extend
-        self.notes: set[str] = set()
+    run: Training
+    notes: set[str] = field(default_factory=set)
 
-    def tune(
-        self, label: str, candidate: Candidate, start: nn.Module, rows: Part, seed: int
-    ) -> Outcome:
-        tests: dict[float, float] = {}
+    def begin(self, trial: OwnTrial, rates: Sequence[float]) -> list[OwnRun]:
+        return [OwnRun(trial, rate) for rate in rates]
 
-        def validation_error(rate: float) -> float:
-            model = self._as_it_starts(candidate, start, rows, seed)
-            validation, tests[rate] = self._errors(label, model, rate, seed)
-            return validation
+    def advance(self, runs: list[OwnRun], steps: range) -> None:
+        for each in runs:
+            each.errors = self._errors(each.trial, each.rate)
 
-        at_start = validation_error(0.0) if 0 in self.rates else math.inf
-        state = RateSearch(at_start, allow_zero_rate=0 in self.rates)
-        wanted = [rate for rate in self.rates if rate]
-        while wanted:
-            state.record(0, {rate: validation_error(rate) for rate in wanted}, is_last=True)
-            wanted = state.further_rates() if self.extend else []
-        rate = state.best_rate
-        tried, diverged = len(state.latest), len(state.diverged)
-        return Outcome(start, rate, tests[rate], tried, diverged, state.is_on_edge, steps=0)
+    def scored(self, run: OwnRun, trial: OwnTrial) -> Scored:
+        return Scored(nn.Identity(), *run.errors)
 
-    def _as_it_starts(
-        self, candidate: Candidate, start: nn.Module, rows: Part, seed: int
-    ) -> nn.Module:
-        """Built anew, on the device that the caller chose. A copy would lose some hooks."""
-        with reseeded(2 * seed + 1), torch.no_grad():
-            model = candidate.after_function(self.make_model(), rows)
-        model.load_state_dict(start.state_dict())
-        return model
+    def untrained(self, trial: OwnTrial, *, may_win: bool) -> Scored:
+        errors = self._errors(trial, 0.0) if may_win else (math.inf, math.inf)
+        return Scored(nn.Identity(), *errors)
 
-    def _errors(self, label: str, model: nn.Module, rate: float, seed: int) -> tuple[float, float]:
-        case = f"for the method {label!r}, with seed {seed} and rate {rate:g}"
+    def _errors(self, trial: OwnTrial, rate: float) -> tuple[float, float]:
+        case = f"for the method {trial.label!r}, with seed {trial.seed} and rate {rate:g}"
+        model = trial.build()
         try:
-            with reseeded(seed), torch.enable_grad():
-                result = self.run(model, rate, seed)
+            with reseeded(trial.seed), torch.enable_grad():
+                result = self.run(model, rate, trial.seed)
         except Exception as error:
             raise RuntimeError(f"run failed {case}. {type(error).__name__}: {error}") from error
         is_pair = isinstance(result, tuple | list)

@@ -32,7 +32,7 @@ Style = Callable[[str], dict[str, Any]]
 
 
 def style(label: str, styles: Mapping[str, tuple[str, str]] = STYLES) -> dict[str, Any]:
-    """By the label's first word. Methods that are only ever named on an axis are grey."""
+    """Return a colour and a marker, by the label's first word. An unknown method is grey."""
     shade, marker = styles.get(label.partition(" ")[0], (INK, "o"))
     return {"color": shade, "marker": marker, "markersize": 5}
 
@@ -40,7 +40,7 @@ def style(label: str, styles: Mapping[str, tuple[str, str]] = STYLES) -> dict[st
 def panels(
     columns: int, rows: int = 1, *, width: float = 6.5, height: float = 3.2, **shared: Any
 ) -> tuple[Figure, list[Axes]]:
-    """A figure and its axes, row by row; `height` is each row's."""
+    """Return a figure and its axes, row by row; `height` is each row's."""
     figure = Figure(figsize=(width, height * rows), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for axis in axes:
@@ -52,7 +52,7 @@ def panels(
 def dots(
     axis: Axes, errors: Mapping[str, ArrayLike], style: Style = style, *, signed: bool = False
 ) -> None:
-    """A row for each label: every seed as a tick, under the geometric mean and its interval.
+    """Draw a row for each label: its seeds as ticks, under their geometric mean and interval.
 
     A `signed` loss reaches 0, and gets plain means on a linear axis.
     """
@@ -84,7 +84,7 @@ def dots(
 
 
 def _space_ticks(axis: Axes) -> None:
-    """A narrow log axis would get crowded minor labels, or only one label."""
+    """Space a log axis's labels, which would otherwise be crowded, or only one."""
     low, high = axis.get_xlim()
     span = high / low
     axis.xaxis.set_minor_formatter(NullFormatter())

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mlpinit_core._tables import Record, Tabular
+from mlpinit_core.internal import Record, Tabular
 
 from .starts import DEFAULT
 from .stats import CONFIDENCE, Estimate, geometric_mean, mean, ratio
@@ -184,7 +184,7 @@ def on_edges(outcomes: Mapping[str, Sequence[Outcome]]) -> list[str]:
 
 
 def _gap(row: MethodResult) -> Estimate:
-    """How far above the default: a difference, or the logarithm of a ratio."""
+    """Return how far a method is above the default: a difference, or the log of a ratio."""
     if row.ratio:
         with np.errstate(divide="ignore"):
             return Estimate(*np.log([row.ratio.value, row.ratio.low, row.ratio.high]))

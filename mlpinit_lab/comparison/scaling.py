@@ -6,11 +6,7 @@ from itertools import product
 import torch
 from torch import Tensor, nn
 
-from mlpinit_core._data.columns import as_matrix, varies
-from mlpinit_core._data.inputs import Inputs
-from mlpinit_core._losses import is_binary
-from mlpinit_core._model.tracing import trace
-from mlpinit_core._model.twin import Twin
+from mlpinit_core.internal import Inputs, ModelCopy, as_matrix, is_binary, trace, varies
 
 from .splits import Part
 
@@ -27,7 +23,7 @@ def find_quantities(model: nn.Module, x: Inputs) -> tuple[Inputs, list[Tensor]]:
     generator = torch.Generator().manual_seed(0)
 
     def marked(rows: Tensor) -> Tensor:
-        """With values that occur nowhere else, and that still round down to the same index."""
+        """Return values that occur nowhere else, and still round down to the same index."""
         return rows + torch.rand(rows.shape, dtype=torch.float64, generator=generator) / 2
 
     # A Linear layer runs only on floats, and an Embedding only on integers.
@@ -39,7 +35,7 @@ def find_quantities(model: nn.Module, x: Inputs) -> tuple[Inputs, list[Tensor]]:
     found = [torch.tensor(False)] * len(few)
     for probe in product(*forms):
         with suppress(ValueError):
-            reached = _layer_inputs(Twin(model), x[:_PROBE_ROWS].with_rows(list(probe)))
+            reached = _layer_inputs(ModelCopy(model), x[:_PROBE_ROWS].with_rows(list(probe)))
             values = torch.cat([rows.flatten() for rows in reached.values()])
             found = [
                 torch.isin(as_matrix(rows.double()), values).all(0) & (rows is not given)
@@ -52,33 +48,33 @@ def find_quantities(model: nn.Module, x: Inputs) -> tuple[Inputs, list[Tensor]]:
 
 def suits_raw_rows_only(model: nn.Module, raw: Part, scaled: Part) -> bool:
     """Whether this start was plainly made for the rows in their own units."""
-    twin = Twin(model)
+    copy = ModelCopy(model)
     x = scaled.x if isinstance(scaled.x, Inputs) else Inputs((scaled.x,), {})
-    before, after = _layer_inputs(twin, raw.x), _layer_inputs(twin, x)
+    before, after = _layer_inputs(copy, raw.x), _layer_inputs(copy, x)
     for name in list(before)[:1]:
-        layer = twin.layers[name]
+        layer = copy.layers[name]
         if _suited_share(layer(before[name])) > 0.8 > 0.5 > _suited_share(layer(after[name])):
             return True
         if _imbalance(layer, after[name]) > _PLAINLY * _imbalance(layer, before[name]):
             return True
     if raw.y.mean(dtype=torch.float64).abs() < _PLAINLY or scaled.y.double().mean().abs() > 1:
         return False
-    return bool((twin.run(x).mean() / raw.y.mean() - 1).abs() < 0.5)  # it starts at the raw mean
+    return bool((copy.run(x).mean() / raw.y.mean() - 1).abs() < 0.5)  # it starts at the raw mean
 
 
 def _suited_share(sums: Tensor) -> float:
-    """Of the units, those whose hyperplane cuts the rows, and whose sums have a usual size."""
+    """Return the share of units whose hyperplane cuts the rows, with sums of a usual size."""
     cuts = (sums.amin(0) < 0) & (sums.amax(0) > 0)
     return float((cuts & (sums.std(0) > 1 / _PLAINLY) & (sums.std(0) < _PLAINLY)).double().mean())
 
 
 def _imbalance(layer: nn.Linear, rows: Tensor) -> float:
-    """How many times more the loudest input moves the layer than the quietest does."""
+    """Return how many times more the loudest input moves the layer than the quietest does."""
     effects = (layer.weight.norm(dim=0) * rows.std(0))[varies(rows)]
     return float(effects.max() / effects.min()) if len(effects) else 1.0
 
 
-def _layer_inputs(twin: Twin, x: Inputs) -> dict[str, Tensor]:
+def _layer_inputs(copy: ModelCopy, x: Inputs) -> dict[str, Tensor]:
     reached: dict[str, Tensor] = {}
-    trace(twin, x, lambda name, rows: reached.update({name: rows.clone()}))
+    trace(copy, x, lambda name, rows: reached.update({name: rows.clone()}))
     return reached

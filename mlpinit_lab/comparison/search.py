@@ -64,7 +64,7 @@ class RateSearch:
         return self.best_rate in (min(self.latest), max(self.latest))
 
     def further_rates(self) -> list[float]:
-        """The next beyond an edge that holds the best rate; or beyond both, if none has learned."""
+        """Return the next rate beyond an edge that holds the best, or both if none has learned."""
         lowest = min(self.latest)
         highest = max(self.latest)
         lower = [rate for rate in RATE_GRID if rate * _MIN_STRIDE <= lowest]
@@ -80,6 +80,9 @@ class RateSearch:
 
 
 def stages(steps: int) -> list[range]:
-    """Runs are judged at half way and at the end. Any sooner, the winner may be far behind."""
+    """Cut the steps into the stages after which runs are judged.
+
+    Runs are judged at half way and at the end. Any sooner, the winner may be far behind.
+    """
     half = round(steps / 2)
     return [range(half), range(half, steps)] if half else [range(steps)]

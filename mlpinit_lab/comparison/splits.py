@@ -29,7 +29,7 @@ def split_rows(x: Tensor, y: Tensor) -> Split:
 
 
 def split_at_random(rows: Part, groups: Tensor, generator: torch.Generator) -> Split:
-    """Rows with the same number in `groups`, which counts from 0, stay on one side."""
+    """Split the rows, with those that share a number in `groups` on one side."""
     count = int(groups.max()) + 1
     group_places = torch.randperm(count, generator=generator).argsort()
     places, order = group_places[groups].sort(stable=True)
@@ -38,5 +38,5 @@ def split_at_random(rows: Part, groups: Tensor, generator: torch.Generator) -> S
 
 
 def _cuts(count: int) -> list[int]:
-    """Where the training and the validation part end. The test part is what they leave."""
+    """Return where the training and the validation part end. The test part is the rest."""
     return [round(TRAINING_SHARE * count), round((TRAINING_SHARE + VALIDATION_SHARE) * count)]

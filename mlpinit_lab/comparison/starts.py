@@ -1,22 +1,17 @@
 """The starts that `compare` is asked for: methods, with options, and the caller's own functions."""
 
 import inspect
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
-from mlpinit_core._data.inputs import Inputs
-from mlpinit_core._losses import Score
-from mlpinit_core._names import choose
-from mlpinit_core._torch import tree_map_only
-from mlpinit_core.initialization import initialize
-from mlpinit_core.registry import METHODS
+from mlpinit_core import METHODS, initialize
+from mlpinit_core.internal import Inputs, Score, choose, isolated, reseeded, tree_map_only
 
 from ..training.devices import CPU, moved
-from .seeding import seeded_globally
 from .splits import Part
 
 DEFAULT = "pytorch"
@@ -37,7 +32,7 @@ class Candidate:
         self, make_model: Callable[[], nn.Module], rows: Part, loss: str | Score | None, seed: int
     ) -> nn.Module:
         # Twice the seed, because the global state takes the next number.
-        with seeded_globally(2 * seed) as generator:
+        with isolated(2 * seed) as generator:
             model = self.after_function(moved(make_model(), CPU), rows)
         if self.method:
             method = METHODS[self.method]
@@ -45,6 +40,15 @@ class Candidate:
             initialize(
                 model, self.method, x=rows.x, y=y, loss=loss, generator=generator, **self.options
             )
+        return model
+
+    def rebuilt(
+        self, make_model: Callable[[], nn.Module], rows: Part, start: nn.Module, seed: int
+    ) -> nn.Module:
+        """Return a new model with the start's weights, on the device that the caller chose."""
+        with reseeded(2 * seed + 1), torch.no_grad():
+            model = self.after_function(make_model(), rows)
+        model.load_state_dict(start.state_dict())
         return model
 
     def after_function(self, model: nn.Module, rows: Part) -> nn.Module:
@@ -77,7 +81,7 @@ class Candidate:
 
 
 def _as_given(rows: Part) -> tuple[Any, Any]:
-    """Several inputs become a tuple, or a dict by name, as `initialize` takes them."""
+    """Return x and y as `initialize` takes them, with several inputs in a tuple or a dict."""
     if not isinstance(rows.x, Inputs):
         return rows.x, rows.y
     return rows.x.kwargs or (rows.x.args if len(rows.x.args) > 1 else rows.x.args[0]), rows.y
@@ -86,23 +90,13 @@ def _as_given(rows: Part) -> tuple[Any, Any]:
 def read_candidates(
     methods: Iterable[MethodSpec] | Mapping[str, MethodSpec],
 ) -> dict[str, Candidate]:
-    """By label, with the default first."""
+    """Return the starts by label, with the default first."""
     if isinstance(methods, str) or callable(methods):
         raise TypeError(f"methods must be a list or a dict, such as [{methods!r}].")
     if not isinstance(methods, Mapping):
         methods = _labelled(methods)
     candidates = {str(label): _candidate(given) for label, given in methods.items()}
     return {DEFAULT: Candidate(DEFAULT)} | candidates
-
-
-def in_terms_of_compare(refusal: str, method: str) -> str:
-    """`initialize` advises arguments that here are a method's options."""
-    advised = re.search(r"\b(activation|layers)=", refusal)
-    if not advised:
-        return refusal
-    option = advised[1]
-    example = f"methods={{{method!r}: ({method!r}, {{{option!r}: ...}})}}"
-    return f"{refusal.replace(advised[0], f'the option {option!r}')} Options go in as {example}."
 
 
 def _labelled(methods: Iterable[MethodSpec]) -> dict[str, MethodSpec]:
@@ -126,6 +120,11 @@ def _label(given: MethodSpec) -> str:
 
 def _candidate(given: MethodSpec) -> Candidate:
     if callable(given):
+        if next(iter(inspect.signature(given).parameters), "x") in ("x", "inputs", "units"):
+            raise TypeError(
+                "A function for compare takes the model first. To race a rule, pass "
+                "lambda model, x, y: initialize(model, rule, x=x, y=y)."
+            )
         return Candidate(function=given)
     if isinstance(given, str):
         return Candidate(choose(given, METHODS, "method"))

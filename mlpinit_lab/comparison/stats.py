@@ -42,7 +42,7 @@ class Estimate:
 
 
 def mean(values: ArrayLike, level: float = CONFIDENCE, overlap: float = 0) -> Estimate:
-    """The mean, inside its interval.
+    """Return the mean, inside its interval.
 
     Seeds that split one table anew share its rows, so their scores are not independent. For them,
     `overlap` is the test rows over the training rows (Nadeau and Bengio, 2003).
@@ -58,7 +58,7 @@ def mean(values: ArrayLike, level: float = CONFIDENCE, overlap: float = 0) -> Es
 
 
 def geometric_mean(errors: ArrayLike, level: float = CONFIDENCE, overlap: float = 0) -> Estimate:
-    """Errors spread over decades, so they are averaged on the log scale."""
+    """Average on the log scale, since errors spread over decades."""
     logs = np.log(diverged_last(errors).clip(min=_MIN_ERROR))
     log_mean = mean(logs, level, overlap)
     with np.errstate(over="ignore"):
@@ -68,20 +68,20 @@ def geometric_mean(errors: ArrayLike, level: float = CONFIDENCE, overlap: float 
 def ratio(
     errors: ArrayLike, baseline: ArrayLike, level: float = CONFIDENCE, overlap: float = 0
 ) -> Estimate:
-    """How many times the baseline's error, paired seed by seed."""
+    """Return how many times the baseline's error these are, paired seed by seed."""
     top = diverged_last(errors).clip(*_DIVISIBLE_RANGE)
     bottom = diverged_last(baseline).clip(*_DIVISIBLE_RANGE)
     return geometric_mean(top / bottom, level, overlap)
 
 
 def diverged_last(errors: ArrayLike) -> np.ndarray:
-    """NaN becomes infinity, so that it loses every comparison."""
+    """Turn NaN into infinity, so that it loses every comparison."""
     errors = np.asarray(errors, dtype=float)
     return np.where(np.isnan(errors), np.inf, errors)
 
 
 def _three_digits(number: float) -> str:
-    """Thousands and millions are written out, as 1,700 and not 1.7e+03."""
+    """Write three digits, with thousands and millions in full: 1,700 and not 1.7e+03."""
     text = f"{number:.3g}"
     rounded = float(text)
     return f"{rounded:,.0f}" if 1000 <= abs(rounded) < 1e7 else text

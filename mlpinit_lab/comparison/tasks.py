@@ -7,21 +7,31 @@ from typing import Any
 import torch
 from torch import Generator, Tensor, nn
 
-from mlpinit_core._data.arrays import numbered
-from mlpinit_core._data.columns import Standardiser, looks_like_labels, standardised
-from mlpinit_core._data.inputs import Inputs
-from mlpinit_core._data.sample import Sample, read_sample
-from mlpinit_core._losses import SQUARED_ERROR, Loss, Score, read_loss
-from mlpinit_core._model.budget import affordable_rows
-from mlpinit_core._model.layers import checked_model, linear_layers
-from mlpinit_core._model.planning import require_visits
-from mlpinit_core._model.tracing import Trace, trace
-from mlpinit_core._model.twin import Twin
-from mlpinit_core._names import listed
+from mlpinit_core.internal import (
+    SQUARED_ERROR,
+    Inputs,
+    Loss,
+    ModelCopy,
+    Sample,
+    Score,
+    Standardiser,
+    Trace,
+    affordable_rows,
+    checked_model,
+    isolated,
+    linear_layers,
+    listed,
+    looks_like_labels,
+    numbered,
+    read_loss,
+    read_sample,
+    require_calls,
+    standardised,
+    trace,
+)
 
 from ..copies import find_copies
 from .scaling import find_quantities
-from .seeding import seeded_globally
 from .splits import Part, Split, split_at_random
 
 MIN_ROWS = 10  # so that the validation and the test part have two each
@@ -46,7 +56,7 @@ class Task:
         return self.loss is not SQUARED_ERROR and looks_like_labels(self.rows.y)
 
     def split(self, generator: Generator) -> Split:
-        """A new split, standardised on its training part, in the model's dtype."""
+        """Return a new split, standardised on its training part, in the model's dtype."""
         split = split_at_random(self.rows, self.groups, generator)
 
         def prepared(part: Part) -> Part:
@@ -115,7 +125,7 @@ def read_task(
 def read_rows(
     make_model: Callable[[], nn.Module], x: Any, y: Any, generator: Generator, *, takes_labels: bool
 ) -> tuple[nn.Module, Sample]:
-    with seeded_globally(0):
+    with isolated(0):
         model = _new_model(make_model)
     numbers, classes = numbered(y)
     if classes and not takes_labels:
@@ -148,8 +158,8 @@ def _dtype(model: nn.Module) -> torch.dtype:
 
 def _traced(model: nn.Module, x: Inputs) -> Trace:
     rows = min(MIN_ROWS, max(2, affordable_rows(model, x[:2])))
-    found = trace(Twin(model), x[:rows], record=True)
-    require_visits(found)
+    found = trace(ModelCopy(model), x[:rows], record=True)
+    require_calls(found)
     return found
 
 
@@ -169,13 +179,13 @@ def _ends_in_scaling(found: Trace) -> bool:
 
 
 def _ends_in_activation(found: Trace) -> bool:
-    finals = [visit for visit in found.visits.values() if not visit.hidden]
-    bent = any(visit.curve or visit.meets_softmax for visit in finals)
+    finals = [call for call in found.calls.values() if not call.hidden]
+    bent = any(call.curve or call.meets_softmax for call in finals)
     return bent or not all(result.curve.is_straight for result in found.results)
 
 
 def _groups(x: Inputs, y: Tensor) -> tuple[Tensor, list[str]]:
-    """Which rows must stay together, and what to say of that."""
+    """Return which rows must stay together, and what to say of that."""
     firsts, groups = find_copies(x.rows, y)
     groups = firsts.argsort().argsort()[groups]  # numbered as they first appear
     distinct = len(firsts)

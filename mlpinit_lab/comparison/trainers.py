@@ -13,18 +13,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mlpinit_core._data.inputs import Inputs
-from mlpinit_core._losses import Loss
-from mlpinit_core._torch import has_hooks
+from mlpinit_core.internal import Inputs, Loss, has_hooks, isolated
 
 from ..training import Group, runs_of
-from ..training.batches import Run, advance
+from ..training.batches import TrainingRun, advance
 from ..training.descent import Recipe
 from ..training.devices import CPU, moved
 from ..training.networks import shape_of
 from ..training.rows import Table
 from ..training.sweeps import sweep
-from .seeding import seeded_globally
 from .splits import Part
 
 
@@ -45,16 +42,16 @@ class InBatches:
         self._cache = cache
         self._tables: dict[int, Table] = {}
 
-    def begin(self, start: nn.Module, rows: Part, rates: Sequence[float]) -> list[Run]:
+    def begin(self, start: nn.Module, rows: Part, rates: Sequence[float]) -> list[TrainingRun]:
         (run,) = runs_of(Group([start], rows.x, rows.y))
         # Starts on the same rows get one table, so that they can share a batch.
         table = self._tables.setdefault(id(rows), run.table)
-        return [Run(run.shape, table, rate, run.state) for rate in rates]
+        return [TrainingRun(run.shape, table, rate, run.state) for rate in rates]
 
-    def advance(self, runs: list[Run], steps: range) -> None:
+    def advance(self, runs: list[TrainingRun], steps: range) -> None:
         advance(runs, self._recipe, steps, self._device, self._cache)
 
-    def model(self, run: Run, start: nn.Module) -> nn.Module:
+    def model(self, run: TrainingRun, start: nn.Module) -> nn.Module:
         model = copy.deepcopy(start)
         run.write_to(model)
         return model
@@ -103,9 +100,9 @@ def output(model: nn.Module, x: Tensor | Inputs) -> Any:
 
 
 def _stock_loop(how: OneByOne, run: _StockRun, steps: range) -> tuple[nn.Module, dict | None]:
-    """A trained copy, and what its optimizer needs to go on."""
+    """Train a copy. Return it, and what its optimizer needs to go on."""
     rows = Part(run.rows.x.to(how.device), run.rows.y.to(how.device))  # first, to wake a GPU
-    with seeded_globally(steps.start) as generator, torch.enable_grad():
+    with isolated(steps.start) as generator, torch.enable_grad():
         model = moved(copy.deepcopy(run.model), how.device).train()
         batches = _batches(rows, how.batch_size, generator)
         optimizer = _optimizer(model, how.recipe.optimizer)
@@ -130,7 +127,7 @@ def _optimizer(model: nn.Module, name: str) -> torch.optim.Optimizer:
 
 
 def _batches(part: Part, size: int | None, generator: torch.Generator) -> Iterator[Part]:
-    """Without end. An epoch's short last batch is dropped: batch statistics need rows."""
+    """Yield batches without end. An epoch's short last one is dropped, for batch norm's sake."""
     count = len(part.y)
     while size is None or size >= count:
         yield part

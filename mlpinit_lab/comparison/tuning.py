@@ -1,15 +1,15 @@
 """Train each start at several rates, choose on the validation rows, and score on the test rows."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
-from mlpinit_core._losses import SQUARED_ERROR, Loss
-from mlpinit_core._random import Seeded, isolated
+from mlpinit_core.internal import SQUARED_ERROR, Loss, isolated
 
 from ..training.descent import Recipe
 from ..training.devices import CPU, pick_device
@@ -36,8 +36,14 @@ class Outcome:
     accuracy: float | None = None
 
 
+class Scored(NamedTuple):
+    model: nn.Module
+    validation: float
+    test: float = math.nan  # our own trainers leave it to the end, for the best rate alone
+
+
 def error(model: nn.Module, part: Part, loss: Loss = SQUARED_ERROR) -> float:
-    """The loss in eval mode; infinite for a diverged network."""
+    """Return the loss in eval mode, which is infinite for a diverged network."""
     return float(diverged_last(loss.value(_predictions(model, part), part.y).item()))
 
 
@@ -65,19 +71,31 @@ def tune(
     if is_plain and all(is_batchable(model, split.train) for model, split in trials):
         trainer = InBatches(recipe, device or pick_device(None), cache)
 
-    tuners = [_Tuner(*trial, trainer, loss, allow_zero_rate=0 in rates) for trial in trials]
-    moving = tuple(rate for rate in dict.fromkeys(rates) if rate)
-    wanted: dict[_Tuner, Sequence[float]] = dict.fromkeys(tuners, moving)
+    scoring = _HeldOut(trainer, loss)
+    plan = stages(steps) if search else [range(steps)]
+    found = search_rates(trials, scoring, rates, plan, extend=search or extend)
+    return [scoring.tested(each, split) for each, (_, split) in zip(found, trials, strict=True)]
+
+
+def search_rates(
+    trials: Sequence[Any], trainer: Any, rates: Sequence[float], plan: list[range], *, extend: bool
+) -> list[Outcome]:
+    """Find each trial's best rate. All the runs of one stage go to the trainer together.
+
+    A trainer can `begin` runs, `advance` them, and score one, or the `untrained` start.
+    """
+    tuners = [_Tuner(trial, trainer, allow_zero_rate=0 in rates) for trial in trials]
+    wanted: dict[_Tuner, Sequence[float]] = dict.fromkeys(
+        tuners, tuple(filter(None, dict.fromkeys(rates)))
+    )
     while wanted:
         for tuner, new_rates in wanted.items():
-            tuner.begin(new_rates)
-        for stage in stages(steps) if search else [range(steps)]:
+            tuner.runs = trainer.begin(tuner.trial, new_rates)
+        for stage in plan:
             trainer.advance([run for tuner in wanted for run in tuner.runs], stage)
             for tuner in wanted:
-                tuner.judge(stage, is_last=stage.stop == steps)
-        further = {
-            tuner: tuner.search_state.further_rates() for tuner in wanted if search or extend
-        }
+                tuner.judge(stage, is_last=stage is plan[-1])
+        further = {tuner: tuner.search.further_rates() for tuner in wanted if extend}
         wanted = {tuner: new_rates for tuner, new_rates in further.items() if new_rates}
     return [tuner.outcome() for tuner in tuners]
 
@@ -85,51 +103,58 @@ def tune(
 class _Tuner:
     """One start, its runs that are still going, and the network of its best rate so far."""
 
-    def __init__(
-        self, start: nn.Module, split: Split, trainer: Trainer, loss: Loss, *, allow_zero_rate: bool
-    ) -> None:
-        self.start = start
-        self.split = split
-        self.trainer = trainer
-        self.loss = loss
-        self.search_state = RateSearch(error(start, split.validation, loss), allow_zero_rate)
+    def __init__(self, trial: Any, trainer: Any, *, allow_zero_rate: bool) -> None:
+        self.trial, self.trainer = trial, trainer
+        self.best = self.untrained = trainer.untrained(trial, may_win=allow_zero_rate)
+        self.search = RateSearch(self.untrained.validation, allow_zero_rate)
         self.runs: list[Any] = []
-        self.best = start
         self.steps = 0
 
-    def begin(self, rates: Sequence[float]) -> None:
-        self.runs = self.trainer.begin(self.start, self.split.train, rates)
-
     def judge(self, stage: range, *, is_last: bool) -> None:
-        models = {run.rate: self.trainer.model(run, self.start) for run in self.runs}
-        validation = self.split.validation
-        errors = {rate: error(model, validation, self.loss) for rate, model in models.items()}
-        self.search_state.record(stage.stop, errors, is_last=is_last)
+        scored = {run.rate: self.trainer.scored(run, self.trial) for run in self.runs}
+        errors = {rate: each.validation for rate, each in scored.items()}
+        self.search.record(stage.stop, errors, is_last=is_last)
         self.steps += len(stage) * len(self.runs)
-        self.best = (models | {0.0: self.start}).get(self.search_state.best_rate, self.best)
-        self.runs = [
-            run
-            for run in self.runs
-            if not (is_last or self.search_state.should_prune(run.rate, stage.stop))
-        ]
+        self.best = (scored | {0.0: self.untrained}).get(self.search.best_rate, self.best)
+        self.runs = [run for run in self.runs if not self.search.should_prune(run.rate, stage.stop)]
 
     def outcome(self) -> Outcome:
-        test = self.split.test
-        accuracy = None
-        if self.loss.accuracy:
-            accuracy = float(self.loss.accuracy(_predictions(self.best, test), test.y))
+        search = self.search
+        counts = len(search.latest), len(search.diverged)
+        best = self.best
         return Outcome(
-            model=self.best,
-            rate=self.search_state.best_rate,
-            test=error(self.best, test, self.loss),
-            tried=len(self.search_state.latest),
-            diverged=len(self.search_state.diverged),
-            on_edge=self.search_state.is_on_edge,
-            steps=self.steps,
-            accuracy=accuracy,
+            best.model, search.best_rate, best.test, *counts, search.is_on_edge, self.steps
         )
 
 
+@dataclass(frozen=True)
+class _HeldOut:
+    """One of our own trainers, whose runs are scored on a split's held-out rows."""
+
+    trainer: Trainer
+    loss: Loss
+
+    def begin(self, trial: Trial, rates: Sequence[float]) -> list[Any]:
+        return self.trainer.begin(trial[0], trial[1].train, rates)
+
+    def advance(self, runs: list[Any], steps: range) -> None:
+        self.trainer.advance(runs, steps)
+
+    def scored(self, run: Any, trial: Trial) -> Scored:
+        return self.untrained((self.trainer.model(run, trial[0]), trial[1]))
+
+    def untrained(self, trial: Trial, *, may_win: bool = True) -> Scored:
+        return Scored(trial[0], error(trial[0], trial[1].validation, self.loss))
+
+    def tested(self, found: Outcome, split: Split) -> Outcome:
+        accuracy = None
+        if self.loss.accuracy:
+            accuracy = float(
+                self.loss.accuracy(_predictions(found.model, split.test), split.test.y)
+            )
+        return replace(found, test=error(found.model, split.test, self.loss), accuracy=accuracy)
+
+
 def _predictions(model: nn.Module, part: Part) -> Any:
-    with isolated(0), Seeded(0):  # some models draw even in eval mode
+    with isolated(0):  # some models draw even in eval mode
         return output(model.eval(), part.x)

@@ -14,8 +14,7 @@ for a few wild values, and each weight has a normal prior. The method, from the 
 `running`, `anatomy`, `norms`, `rows`, `network` and `problem` put any model in those terms.
 """
 
-from .anatomy import check_regression
-from .entry import fit
+from .entry import fit, fit_layers
 from .result import FitResult
 
-__all__ = ["FitResult", "check_regression", "fit"]
+__all__ = ["FitResult", "fit", "fit_layers"]

@@ -11,7 +11,7 @@ class Cholesky:
     """The factor of gram + diag(ridge), or of a little more if rounding has swamped the ridge."""
 
     def __init__(self, gram: Tensor, ridge: Tensor | float) -> None:
-        """Reads the upper triangle, and overwrites the diagonal."""
+        """Factorise the upper triangle of `gram`, whose diagonal is overwritten."""
         diagonal = gram.diagonal().clone()
         for jitter in _JITTERS:
             gram.diagonal().copy_(diagonal + (jitter * diagonal).clamp(min=ridge))
@@ -34,7 +34,7 @@ class Cholesky:
 
 
 def ridge_solution(features: Tensor, targets: Tensor, penalty: Tensor | float) -> Tensor:
-    """Least squares with this penalty, through the smaller of the two Gram matrices."""
+    """Solve a ridge regression, through the smaller of the two Gram matrices."""
     rows, columns = features.shape
     if rows < columns:
         return features.T @ Cholesky(features @ features.T, penalty).solve(targets)

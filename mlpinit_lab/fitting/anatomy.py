@@ -6,10 +6,7 @@ from typing import NoReturn
 import torch
 from torch import Generator, Tensor
 
-from mlpinit_core._data.columns import looks_like_labels, varies
-from mlpinit_core._data.inputs import Inputs
-from mlpinit_core._model.planning import Plan
-from mlpinit_core._torch import tensors_in
+from mlpinit_core.internal import Inputs, Plan, looks_like_labels, tensors_in, varies
 
 from .running import Pass, Runner
 
@@ -29,11 +26,11 @@ class Anatomy:
 
 def check_regression(plan: Plan) -> None:
     """Refuse targets that least squares would fit wrongly."""
-    assert plan.wiring.sample and plan.wiring.sample.y is not None
-    y = plan.wiring.sample.y
-    if plan.overrides.loss not in (None, "mse") and looks_like_labels(y):
+    assert plan.sample and plan.sample.y is not None
+    y = plan.sample.y
+    if plan.loss not in (None, "mse") and looks_like_labels(y):
         _refuse("the loss and y are a classification's")
-    results = tensors_in(plan.wiring.trace.output)
+    results = tensors_in(plan.trace.output)
     if not _has_shape_of(results, y):
         shapes = " and ".join(str(tuple(result.shape)) for result in results) or "is no tensor"
         kind = "holds class labels of" if looks_like_labels(y) else "has"
@@ -41,7 +38,7 @@ def check_regression(plan: Plan) -> None:
 
 
 def _has_shape_of(results: list[Tensor], y: Tensor) -> bool:
-    """Several results stand side by side, as the columns of y."""
+    """Whether the results, side by side, are the columns of y."""
     if len(results) == 1:
         return results[0].squeeze().shape == y.squeeze().shape
     has_rows = all(y.shape[:-1] in (result.shape, result.shape[:-1]) for result in results)
@@ -49,10 +46,10 @@ def _has_shape_of(results: list[Tensor], y: Tensor) -> bool:
 
 
 def examine(plan: Plan, runner: Runner, x: Inputs, y: Tensor) -> Anatomy:
-    """The copy must hold a random start, so that no gradient is zero by design."""
+    """Find the output layers, and those that can be refined. The copy must hold a random start."""
     generator = Generator().manual_seed(0)
-    visits = plan.wiring.trace.visits
-    once = [name for name in plan.layers if visits[name].calls == 1]
+    calls = plan.trace.calls
+    once = [name for name in plan.layers if calls[name].count == 1]
     probe = runner.run(x, tracked=once)
     finest = y.numel() if len(probe.results) == 1 else y[..., 0].numel()
     noise = torch.randn(y.numel(), dtype=torch.float64, generator=generator)
@@ -79,7 +76,7 @@ def examine(plan: Plan, runner: Runner, x: Inputs, y: Tensor) -> Anatomy:
 
 
 def _heads(plan: Plan, probe: Pass, rows: int) -> dict[str, Tensor]:
-    """Last layers that give each output a unit of its own, with any function after it."""
+    """Find the last layers that give each output a unit of its own, whatever follows them."""
     identity = torch.eye(probe.outputs(rows).shape[1], dtype=torch.float64)
     pulls = [probe.pull_back(one.expand(rows, -1)) for one in identity]
     heads = {}
@@ -95,7 +92,7 @@ def _heads(plan: Plan, probe: Pass, rows: int) -> dict[str, Tensor]:
 
 
 def _mixed(probe: Pass, noise: Tensor, generator: Generator) -> set[str]:
-    """The layers that have a row which reaches another row's output."""
+    """Return the layers that have a row which reaches another row's output."""
     is_silent = torch.randperm(len(noise), generator=generator) % 2 == 0
     gradients = probe.pull_back(noise * ~is_silent[:, None])
     return {
@@ -108,7 +105,7 @@ def _mixed(probe: Pass, noise: Tensor, generator: Generator) -> set[str]:
 def _data_columns(
     runner: Runner, x: Inputs, hidden: list[str], generator: Generator
 ) -> dict[str, Tensor]:
-    """Those that stay the same when every hidden weight is changed."""
+    """Flag each layer's input columns that stay the same when every hidden weight changes."""
     before = runner.run(x).inputs
     weights = [runner.layers[name].weight for name in hidden]
     originals = [weight.clone() for weight in weights]
@@ -121,7 +118,7 @@ def _data_columns(
 
 
 def _refuse_last_layer(plan: Plan) -> NoReturn:
-    last = [*plan.wiring.trace.visits][-1]
+    last = [*plan.trace.calls][-1]
     if last in plan.skipped:
         _refuse(f"the last layer, {last!r}, is {plan.skipped[last]}")
     _refuse(f"the steps after the last layer, {last!r}, mix its rows or its units")

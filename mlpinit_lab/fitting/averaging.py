@@ -14,7 +14,7 @@ CLOSENESS = 0.01  # to the average, as a share of the expected error
 
 
 def shares(fits: list[Evidence]) -> Tensor:
-    """Of each fit, by the inverse square of the error that its score foretells, as [fits, 1, 1].
+    """Weight each fit by the inverse square of the error that its score foretells.
 
     The misses alone would not do: those of a fit that has learned the noise look as good as any.
     """
@@ -23,7 +23,7 @@ def shares(fits: list[Evidence]) -> Tensor:
 
 
 def averaged(fits: list[Evidence], partial: list[Evidence], generator: Generator) -> Fit | None:
-    """A start for learning the average, from the first fit. None if that is close to it already.
+    """Return a start for learning the fits' average, or None if the first is close to it.
 
     `partial` fits have only some outputs. They speak for each, unless they are clearly worse at it.
     """
@@ -49,7 +49,7 @@ def _mean_residuals(fits: list[Evidence], rows: Rows) -> Tensor:
 
 
 def _with_blends(rows: Rows, generator: Generator) -> Rows:
-    """Few rows do not pin a function down, so more are made up between them."""
+    """Add rows between these, if they are too few to pin a function down."""
     if rows.order is not None or len(rows) >= MIN_ROWS:
         return replace(rows, weights=torch.ones_like(rows.weights))
     ends = torch.randint(len(rows), (2, MIN_ROWS), generator=generator)

@@ -7,7 +7,7 @@ One core does about 2e10 of them in a second.
 import bisect
 import math
 
-from .kernel import ByRows, ByWeights
+from .kernel import DualGP, PrimalGP
 from .network import Jacobian, Network
 from .posterior import Prior
 
@@ -18,14 +18,14 @@ _ELEMENTWISE = 60  # what one value costs when no matrix product makes it
 _PASSES = 6  # over the network in a step: for each output, and as many again
 
 
-def gaussian_process(jacobian: Jacobian, prior: Prior) -> ByRows | ByWeights:
-    """In the cheaper form."""
+def gaussian_process(jacobian: Jacobian, prior: Prior) -> DualGP | PrimalGP:
+    """Return the linearised network as a Gaussian process, in the cheaper form."""
     dual, primal = _factorising(len(jacobian), jacobian.shapes)
-    return ByRows(jacobian, prior) if dual < primal else ByWeights(jacobian, prior)
+    return DualGP(jacobian, prior) if dual < primal else PrimalGP(jacobian, prior)
 
 
 def step_work(network: Network, rows: int) -> float:
-    """Infinite if neither form fits in memory."""
+    """Count one step's multiplications, which are infinite if neither form fits in memory."""
     outputs = len(network.y_scale)
     layers = network.runner.layers.values()
     per_row = sum(layer.out_features * (layer.in_features + _ELEMENTWISE) for layer in layers)
@@ -37,12 +37,12 @@ def step_work(network: Network, rows: int) -> float:
 
 
 def rows_within(network: Network, most: int, work: float) -> int:
-    """The most rows on which one step takes no more than this work."""
+    """Return the most rows on which one step takes no more than this work."""
     return bisect.bisect(range(1, most + 1), work, key=lambda rows: step_work(network, rows))
 
 
 def _factorising(values: int, shapes: list[tuple[int, int]]) -> tuple[float, float]:
-    """The work of each form: so many terms for each entry of a triangle, and then its factor."""
+    """Count the work of each form: so many terms for each entry of a triangle, and its factor."""
 
     def work(side: int, terms: float) -> float:
         return side**2 * (terms + side / 3 + 4 * _ELEMENTWISE) if side <= MAX_SIDE else math.inf

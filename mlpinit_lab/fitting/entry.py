@@ -1,5 +1,6 @@
-"""`fit`: read, trace, plan, search, judge, write."""
+"""`fit`, and the step of the method "fitted", which both train a network that has been drawn."""
 
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -7,21 +8,13 @@ from typing import Any
 
 from torch import Generator, Tensor, nn
 
-from mlpinit_core._data.sample import Sample
-from mlpinit_core._model.drawing import draw_layers
-from mlpinit_core._model.layers import checked_model, chosen_layers
-from mlpinit_core._model.planning import Overrides, Plan, Wiring, make_plan
-from mlpinit_core._model.reading import read_for_method
-from mlpinit_core._model.writing import write
-from mlpinit_core._random import draw_seed, isolated
-from mlpinit_core._undoing import atomic, on_failure
-from mlpinit_core.methods.layer import Draw, Start
-from mlpinit_core.registry import METHODS
-from mlpinit_core.report import make_report
+from mlpinit_core import METHODS
+from mlpinit_core.internal import Draw, Plan, Report, Sample, apply_method, atomic, on_failure
 
 from . import notes
+from .anatomy import check_regression
 from .norms import Norms
-from .passes import Stage, find_weights, refine_or_solve
+from .passes import Stage, find_weights, refine_or_solve, select_and_solve
 from .problem import Problem
 from .rehearsal import rehearse
 from .result import ErrorBars, FitResult
@@ -65,34 +58,30 @@ def fit(
     >>> round(mean.item(), 2), deviation.item() < 0.01
     (1.25, True)
     """
-    method = METHODS["fitted"]
-    method.check({"progress": progress})
-    model = checked_model(model)
-    with isolated(draw_seed(generator)) as own:
-        sample = read_for_method(model, method, x, y, Overrides(), own, weights)
-        wiring = Wiring.of(model, sample)
-        plan = make_plan(wiring, method, chosen_layers(model, None), Overrides())
-        start = draw_layers(plan, method, own, {})
-        start, result = fit_plan(plan, start, own, progress=progress)
-        write(model, start)
+    options = {"progress": progress}
+    report, result = apply_method(
+        model, METHODS["fitted"], x, y, generator, options, weights=weights
+    )
     for module in model.modules():
         on_failure(partial(setattr, module, "training", module.training))
     model.eval()
-    return result
+    return result(report)
 
 
-def fit_plan(
+def fit_layers(
     plan: Plan,
-    start: Start,
     generator: Generator,
-    stage: Stage = refine_or_solve,
     *,
+    refine: bool = True,
     progress: bool = False,
-) -> tuple[Start, FitResult]:
-    """From the drawn layers to the fitted ones, which are not yet written to the model."""
-    sample = plan.wiring.sample
+    stage: Stage | None = None,
+) -> Callable[[Report], FitResult]:
+    """Replace the plan's draws by fitted ones. Return the result, which awaits its report."""
+    check_regression(plan)
+    sample = plan.sample
     assert sample and sample.y is not None
-    runner = Runner(plan.wiring.model, sample.x, start.draws)
+    stage = stage or (refine_or_solve if refine else select_and_solve)
+    runner = Runner(plan.model, sample.x, plan.draws)
     norms = Norms(plan, runner)
     norms.hold(sample.x)
     with closing(notes.Progress(shown=progress)) as line:
@@ -102,33 +91,25 @@ def fit_plan(
     problem = search.problem
 
     final.network.load(final.weights)
-    buffers = norms.settle(problem.base.rows.x)
-    draws = {name: _draw(runner.layers[name]) for name in start.draws}
-    for name, reason in problem.anatomy.unrefined.items():
-        draws[name] = draws[name]._replace(note=f"left as it was drawn, since {reason}.")
-    added, on_modes = rehearse(
-        plan.wiring.model, Start(draws, buffers), problem.base, verdict.error
-    )
+    plan.buffers = norms.settle(problem.base.rows.x)
+    plan.draws = {name: _draw(runner.layers[name]) for name in plan.draws}
+    added, on_modes = rehearse(plan, problem.base, verdict.error)
     added += verdict.unseen
     verdict = replace(verdict, error=verdict.error + added)
 
     is_set_aside = verdict.is_outlier.any(0)[problem.places] | (problem.places < 0)
     outliers = _positions(is_set_aside, sample)
-    remarks = (
+    plan.notes += (
         *notes.on_training(problem, runs[0], sorted(search.notes), norms.names),
         *notes.on_errors(problem, verdict),
         *on_modes,
         *notes.on_outliers(outliers, _error_with(is_set_aside, verdict.error, runner, sample)),
     )
-    start = Start(draws, buffers, remarks)
-    report = make_report(plan, METHODS["fitted"], start)
     bars = ErrorBars.of([run.best for run in runs], problem, verdict.is_outlier, added)
     shape = tuple(sample.y.shape[1:])
     columns = [labels for _, labels in sample.names]
-    model = runner.twin.copy
-    return start, FitResult(
-        verdict.error, verdict.noise, outliers, report, model, bars, shape, columns
-    )
+    found = verdict.error, verdict.noise, outliers
+    return lambda report: FitResult(*found, report, runner.copy.module, bars, shape, columns)
 
 
 def _positions(is_chosen: Tensor, sample: Sample) -> Tensor:

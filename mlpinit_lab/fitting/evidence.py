@@ -14,7 +14,7 @@ PULL = 0.3
 #: The noise is normal out to so many deviations. Beyond, its tails are heavy.
 TAIL = 4.0
 #: In a fit's score. The evidence has the rest of the say.
-MISSES_SHARE = 0.25
+LOO_SHARE = 0.25
 #: A float64 kernel resolves no more than float32's rounding.
 LEAST_NOISE = torch.finfo(torch.float32).eps ** 2
 _TINY = 1e-12  # in the place of a count or a variance of 0
@@ -24,7 +24,7 @@ _TINY = 1e-12  # in the place of a count or a variance of 0
 class Evidence:
     fit: Fit
     neg_log_evidence: float  # twice it, for each target value and up to a constant
-    misses: Tensor  # of each value, by the linearised fit to the others
+    loo_residuals: Tensor  # of each value, by the linearised fit to the others
     variances: Tensor  # that the model expects of those misses, if the values are not wild
     next_prior: Prior
     # For each output, two errors that the misses cannot show. See `jumps`.
@@ -35,7 +35,7 @@ class Evidence:
     def errors(self) -> Tensor:
         """The mean squared miss of each output's trusted values."""
         weights = self.fit.prior.trust * self.fit.network.rows.weights
-        return (weights * self.misses.square()).sum(1) / weights.sum(1)
+        return (weights * self.loo_residuals.square()).sum(1) / weights.sum(1)
 
     @property
     def score(self) -> float:
@@ -44,18 +44,18 @@ class Evidence:
         The evidence is fooled by noise that is not normal, and the misses by their own scatter.
         """
         log_error = float((self.errors + _TINY**2).log().mean())
-        smooth = (1 - MISSES_SHARE) * self.neg_log_evidence + MISSES_SHARE * log_error
+        smooth = (1 - LOO_SHARE) * self.neg_log_evidence + LOO_SHARE * log_error
         floor = torch.as_tensor(self.overshoot, dtype=torch.float64)
         return float(floor.log().logaddexp(floor.new_tensor(smooth)).mean())
 
 
 def evidence(fit: Fit) -> Evidence:
-    """Laplace's approximation about this fit, and MacKay's (1992) updates of the variances."""
+    """Return Laplace's approximation about this fit, with MacKay's (1992) new variances."""
     network, prior = fit.network, fit.prior
     jacobian, residuals = network.linearised(fit.weights)
     linear = gaussian_process(jacobian, prior)
     neg_log_evidence = fit.cost + linear.log_determinant() / residuals.numel()
-    misses, variances = linear.left_out(residuals, centre=-fit.weights)
+    loo_residuals, variances = linear.left_out(residuals, centre=-fit.weights)
 
     # The noise is a sum of squares over the degrees of freedom that the fit leaves.
     squares = prior.trust * residuals.square() / prior.total_noise
@@ -64,38 +64,40 @@ def evidence(fit: Fit) -> Evidence:
     noise = noise.clamp(max(torch.finfo(network.dtype).eps ** 2, LEAST_NOISE), 1)
 
     matrices = unflatten(fit.weights, network.shapes)
-    rule = evidence_rule if network.hidden else _by_output
+    rule = ard_update if network.hidden else _by_output
     tuned = [rule(matrices[i], each, linear.determined(i)) for i, each in enumerate(fit.tuned)]
-    variances = (variances - prior.wild).clamp(min=prior.noise / network.rows.weights)
-    next_prior = Prior.of(network, tuned, noise, wild_noise(network, misses, variances))
-    return Evidence(fit, neg_log_evidence, misses, variances, next_prior)
+    variances = (variances - prior.outlier_variance).clamp(min=prior.noise / network.rows.weights)
+    next_prior = Prior.of(
+        network, tuned, noise, outlier_variances(network, loo_residuals, variances)
+    )
+    return Evidence(fit, neg_log_evidence, loo_residuals, variances, next_prior)
 
 
-def misses_on(found: Evidence, network: Network) -> tuple[Tensor, Tensor]:
-    """The misses and their variances, for the fit's own rows and for these further ones."""
-    new = network.residuals(found.fit.weights)[:, found.misses.shape[1] :]
+def loo_residuals_on(found: Evidence, network: Network) -> tuple[Tensor, Tensor]:
+    """Return the leave-one-out residuals and their variances, with further rows' added."""
+    new = network.residuals(found.fit.weights)[:, found.loo_residuals.shape[1] :]
     typical = found.variances.mean(1, keepdim=True).expand_as(new)
-    return torch.cat([found.misses, new], 1), torch.cat([found.variances, typical], 1)
+    return torch.cat([found.loo_residuals, new], 1), torch.cat([found.variances, typical], 1)
 
 
-def wild_noise(network: Network, misses: Tensor, variances: Tensor) -> Tensor:
-    """The further noise that would bring each miss back to `TAIL` deviations.
+def outlier_variances(network: Network, loo_residuals: Tensor, variances: Tensor) -> Tensor:
+    """Return the further noise that brings each residual back to `TAIL` deviations.
 
     So the further off a value is, the less it pulls. Where the model is unsure, as near a sharp
     peak, the variance is large, and a large miss is not wild.
     """
-    excess = misses.square() / TAIL**2 - spread(misses, variances)
+    excess = loo_residuals.square() / TAIL**2 - spread(loo_residuals, variances)
     return network.where_suspect(excess.clamp(min=0))
 
 
-def spread(misses: Tensor, variances: Tensor) -> Tensor:
-    """The variance by which a miss is judged. A miss that the model expects is never wild."""
-    return robust_scale(misses, variances).clamp(min=1) * variances
+def spread(loo_residuals: Tensor, variances: Tensor) -> Tensor:
+    """Return the variance by which a residual is judged, never less than the model expects."""
+    return robust_scale(loo_residuals, variances).clamp(min=1) * variances
 
 
-def robust_scale(misses: Tensor, variances: Tensor) -> Tensor:
-    """What makes each output's variances match its misses, once clipped (Huber's proposal 2)."""
-    squares = (misses.square() / variances).sort().values
+def robust_scale(loo_residuals: Tensor, variances: Tensor) -> Tensor:
+    """Return the factor that makes the variances match the residuals (Huber's proposal 2)."""
+    squares = (loo_residuals.square() / variances).sort().values
     larger = torch.arange(squares.shape[1]).flip(0)
     # Each count of clipped values gives a scale, and the right count gives the least.
     room = squares.shape[1] - TAIL**2 * larger
@@ -103,8 +105,10 @@ def robust_scale(misses: Tensor, variances: Tensor) -> Tensor:
     return scales.amin(1, keepdim=True)
 
 
-def evidence_rule(weights: Tensor, factors: Factors, determined: list[Tensor]) -> Factors:
-    """A variance is a sum of squares over the number of weights in it that the data determine.
+def ard_update(weights: Tensor, factors: Factors, determined: list[Tensor]) -> Factors:
+    """Update the prior's variances by automatic relevance determination (ARD).
+
+    A variance is a sum of squares over the number of weights in it that the data determine.
 
     An input or a unit that does nothing so gets a variance near 0, and drops out.
     """

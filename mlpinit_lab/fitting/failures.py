@@ -8,7 +8,7 @@ import torch
 from scipy.stats import hypergeom
 from torch import Tensor
 
-from mlpinit_core._data.columns import has_few_values
+from mlpinit_core.internal import has_few_values
 
 from .neighbours import subspaces
 
@@ -58,9 +58,9 @@ def can_fail(x: Tensor, y: Tensor, *, is_noisy: bool, has_tail: bool) -> bool:
     return bool(is_off[nearest].all(1).double().mean() > _SMOOTH_SHARE)
 
 
-def find_lone(x: Tensor, misses: Tensor) -> Tensor:
+def find_lone(x: Tensor, loo_residuals: Tensor) -> Tensor:
     """Flag the rows that were missed and stand alone. A crowd on one side of the fit is signal."""
-    above, below = misses > 0, misses < 0
+    above, below = loo_residuals > 0, loo_residuals < 0
     for is_lone in (above, below):
         while (is_crowd := _densest_crowd(x, is_lone)).any():
             is_lone &= ~is_crowd
@@ -68,7 +68,7 @@ def find_lone(x: Tensor, misses: Tensor) -> Tensor:
 
 
 def _densest_crowd(x: Tensor, is_missed: Tensor) -> Tensor:
-    """A scan statistic: the ball of mostly missed rows that chance explains least, if any."""
+    """Flag the ball of mostly missed rows that chance explains least, by a scan statistic."""
     rows, missed = len(x), int(is_missed.sum())
     is_crowd = torch.zeros_like(is_missed)
     least = _SIGNIFICANCE

@@ -8,7 +8,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from mlpinit_core._data.inputs import Inputs
+from mlpinit_core.internal import Inputs
 
 from .posterior import Fit
 from .rows import Rows
@@ -61,7 +61,7 @@ def edge_error(heights: Tensor) -> Tensor:
 
 
 def _overshoot(fit: Fit) -> Tensor:
-    """Steep walls can run on far past the targets, which shows once each column is shuffled."""
+    """Return how far steep walls run past the targets, on rows whose columns are shuffled."""
     rows = fit.network.rows
     generator = torch.Generator().manual_seed(0)
     x = rows.x.map_rows(lambda x: x.gather(0, torch.randint(len(x), x.shape, generator=generator)))
@@ -72,7 +72,7 @@ def _overshoot(fit: Fit) -> Tensor:
 
 
 def _outputs(fit: Fit, x: Inputs) -> Tensor:
-    """As [outputs, rows], in units of each output's scale."""
+    """Run the fit on x, and return [outputs, rows] in units of each output's scale."""
     zeros = fit.network.y_scale.new_zeros(len(x), len(fit.network.y_scale))
     network = replace(fit.network, rows=Rows(x, zeros, zeros[:, 0], len(x)))
     return -network.residuals(fit.weights).nan_to_num()

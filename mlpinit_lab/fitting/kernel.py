@@ -1,7 +1,7 @@
 """The linearised network under its prior, which is a Gaussian process, solved in two forms.
 
-With J the Jacobian, V the weights' variances and S the noise, `ByRows` factorises J·V·Jᵀ + S, and
-`ByWeights` factorises √V·Jᵀ·S⁻¹·J·√V + 1. They give the same answers, at different costs. Equation
+With J the Jacobian, V the weights' variances and S the noise, `DualGP` factorises J·V·Jᵀ + S, and
+`PrimalGP` factorises √V·Jᵀ·S⁻¹·J·√V + 1. They give the same answers, at different costs. Equation
 numbers are those of Rasmussen and Williams, Gaussian Processes for Machine Learning.
 """
 
@@ -18,7 +18,7 @@ from .posterior import Prior
 _STRIP = 120  # rows at a time: few enough to skip most of a triangle, and enough for a fast product
 
 
-class ByRows:
+class DualGP:
     """The dual form: one equation for each row and output, however many weights there are."""
 
     def __init__(self, jacobian: Jacobian, prior: Prior) -> None:
@@ -32,18 +32,18 @@ class ByRows:
         self.factor = Cholesky(kernel, prior.total_noise.flatten())
 
     def solve(self, residuals: Tensor, centre: Tensor) -> Tensor:
-        """The most probable change of the weights, if the prior on it has this centre."""
+        """Return the most probable change of the weights, if the prior on it has this centre."""
         multipliers = self.factor.solve(residuals.flatten() - self.jacobian.times(centre))
         return centre + self.prior.variances * self.jacobian.transposed_times(multipliers)
 
     def left_out(self, residuals: Tensor, centre: Tensor) -> tuple[Tensor, Tensor]:
-        """How far each value is missed if it is left out, and the miss's variance (5.12)."""
+        """Return each value's leave-one-out residual, and that residual's variance (5.12)."""
         multipliers = self.factor.solve(residuals.flatten() - self.jacobian.times(centre))
         variances = 1 / self._inverse.diagonal()
         return (multipliers * variances).view_as(residuals), variances.view_as(residuals)
 
     def variance(self, new: Jacobian) -> Tensor:
-        """Of the network's outputs at new rows (2.26)."""
+        """Return the posterior variance of the network's outputs at new rows (2.26)."""
         features = _features(new, self.prior)
         kernel = torch.zeros(len(self.jacobian), len(new), dtype=torch.float64)
         _add_kernel(kernel, self.features, features)
@@ -51,11 +51,11 @@ class ByRows:
         return (own - self.factor.whiten(kernel).square().sum(0)).clamp(min=0)
 
     def log_determinant(self) -> float:
-        """Of the kernel plus the noise."""
+        """Return the log determinant of the kernel plus the noise."""
         return self.factor.log_determinant()
 
     def determined(self, layer: int) -> list[Tensor]:
-        """For each entry of each of a layer's factors: how many weights the data determine."""
+        """Count the weights that the data determine, for each entry of a layer's factors."""
         a, delta = self.features.layers[layer]
         factors = self.prior.layers[layer]
         by_input = _quadratic((delta @ delta.T).mul_(self._inverse), a).view_as(factors[0])
@@ -68,7 +68,7 @@ class ByRows:
         return self.factor.inverse()
 
 
-class ByWeights:
+class PrimalGP:
     """The primal form: one equation for each weight, however many rows and outputs there are."""
 
     def __init__(self, jacobian: Jacobian, prior: Prior) -> None:
@@ -112,14 +112,14 @@ class ByWeights:
         return 1 - self.factor.inverse().diagonal()
 
     def _entries(self, jacobian: Jacobian) -> Iterator[tuple[slice, Tensor]]:
-        """J·√V, some rows at a time."""
+        """Yield J·√V, some rows at a time."""
         for rows in _strips(len(jacobian), 4 * _STRIP):
             parts = [_written_out(a, delta) for a, delta in jacobian[rows].layers]
             yield rows, torch.cat(parts, 1).mul_(self.deviations)
 
 
 def _features(jacobian: Jacobian, prior: Prior) -> Jacobian:
-    """J·√V. A variance for each weight does not separate, so such a layer is written out."""
+    """Return J·√V. A layer with a variance for each weight does not separate, so is written out."""
     layers = []
     for (a, delta), factors in zip(jacobian.layers, prior.layers, strict=True):
         if len(factors) == 1:
@@ -131,18 +131,18 @@ def _features(jacobian: Jacobian, prior: Prior) -> Jacobian:
 
 
 def _add_kernel(total: Tensor, left: Jacobian, right: Jacobian) -> None:
-    """A layer adds (a·aᵀ) ∘ (δ·δᵀ). So no Jacobian is built, and width and depth cost little."""
+    """Add each layer's (a·aᵀ) ∘ (δ·δᵀ) to the kernel, without building a Jacobian."""
     for (a, delta), (other_a, other_delta) in zip(left.layers, right.layers, strict=True):
         total.addcmul_(a @ other_a.T, delta @ other_delta.T)
 
 
 def _written_out(a: Tensor, delta: Tensor) -> Tensor:
-    """One layer's columns of the Jacobian."""
+    """Return one layer's columns of the Jacobian."""
     return (a[:, :, None] * delta[:, None]).flatten(1)
 
 
 def _quadratic(matrix: Tensor, vectors: Tensor) -> Tensor:
-    """vᵀ·matrix·v for each column v."""
+    """Return vᵀ·matrix·v for each column v."""
     return (matrix @ vectors).mul_(vectors).sum(0)
 
 

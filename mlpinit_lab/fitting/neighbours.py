@@ -8,7 +8,7 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from mlpinit_core._data.columns import Standardiser
+from mlpinit_core.internal import Standardiser
 
 _BINS = 8  # along a column, to see whether some values change with it
 _COUNTS = np.array([16, 32, 64, 128])  # of neighbours; fewer give too rough a variance
@@ -68,5 +68,5 @@ def _mean(sums: np.ndarray, counts: np.ndarray | int) -> np.ndarray:
 
 
 def _deviance(squares: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """Minus twice the log likelihood of normal residuals, up to a constant."""
+    """Return minus twice the log likelihood of normal residuals, up to a constant."""
     return (squares / variances + np.log(variances)).sum(0)

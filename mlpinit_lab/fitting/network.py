@@ -31,7 +31,7 @@ class Block:
         return len(self.shift) + 1, len(self.gain)
 
     def inputs(self, x: Tensor) -> Tensor:
-        """The layer's rows, standardised, and a last column for the bias."""
+        """Return the layer's rows, standardised, and a last column for the bias."""
         inputs = x.new_empty(len(x), len(self.shift) + 1)
         torch.sub(x, self.shift, out=inputs[:, :-1]).mul_(self.scale)
         inputs[:, -1] = self.has_bias
@@ -105,11 +105,11 @@ class Network:
         return self._residuals(self.runner.run(self.rows.x))
 
     def linearised(self, weights: Tensor) -> tuple[Jacobian, Tensor]:
-        """The Jacobian and the residuals. Rows are apart, so one backward pass serves an output."""
+        """Return the Jacobian and the residuals, by one backward pass for each output."""
         return self._linearised(weights, self.hidden + self.heads, self.y_scale.reciprocal().diag())
 
     def heads_linearised(self, weights: Tensor) -> tuple[Jacobian, Tensor]:
-        """Each unit of an output layer reaches only one output, so one pass serves them all."""
+        """Return those of the output layers alone, for which one backward pass serves all."""
         return self._linearised(weights, self.heads, 1 / self.y_scale[None])
 
     def _linearised(

@@ -7,8 +7,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from mlpinit_core._data.inputs import Inputs
-from mlpinit_core._model.planning import Plan
+from mlpinit_core.internal import Inputs, Plan
 
 from .running import Runner
 
@@ -23,22 +22,22 @@ class Norms:
         self._runner = runner
         self._all = {
             name: module
-            for name, module in runner.twin.copy.named_modules()
+            for name, module in runner.copy.module.named_modules()
             if isinstance(module, _BATCH_NORMS) and module.track_running_stats
         }
         self.names: list[str] = []
         self._lent_biases: dict[str, nn.Linear] = {}
 
     def hold(self, x: Inputs) -> None:
-        """A norm straight after a layer passes it on as it is. Others take the rows' moments."""
+        """Fix each norm: as the identity just after a layer, or else at the rows' moments."""
 
         def hold(name: str, norm: Any, x: Tensor) -> None:
-            seen = self._runner.latest.sums
-            sums = {layer: seen[layer] for layer in self._plan.layers if layer in seen}
-            if self._plan.skipped and not sums:
+            tracer = self._runner.tracer
+            ran = [layer for layer in self._plan.layers if layer in tracer.calls]
+            if self._plan.skipped and not ran:
                 return
             self.names.append(name)
-            source = next((layer for layer, output in sums.items() if output is x), None)
+            source = next((layer for layer in ran if tracer.returned.get(layer) is x), None)
             if source is None or not self._is_adjustable(name):
                 _set_moments(norm, x)
                 return
@@ -71,7 +70,7 @@ class Norms:
         return values
 
     def _is_adjustable(self, name: str) -> bool:
-        parameters = list(self._plan.wiring.model.get_submodule(name).parameters())
+        parameters = list(self._plan.model.get_submodule(name).parameters())
         return len(parameters) == 2 and all(each.requires_grad for each in parameters)
 
     def _visit(
@@ -94,7 +93,7 @@ class Norms:
 
 
 def _set_moments(norm: Any, x: Tensor) -> None:
-    """The variance is the one that training mode divides by, so that the two modes agree."""
+    """Give a norm the rows' mean and the variance of training mode, so that both modes agree."""
     channels = x.transpose(0, 1).flatten(1)
     norm.running_mean.copy_(channels.mean(1))
     norm.running_var.copy_(channels.var(1, correction=0))

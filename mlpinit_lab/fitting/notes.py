@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from mlpinit_core._names import listed
+from mlpinit_core.internal import listed
 
 from .problem import Problem
-from .search import Run
+from .search import Refinement
 from .verdict import Verdict
 
 _POOR_FIT = 0.8  # a mean squared error, over the targets' variance
@@ -23,7 +23,7 @@ class Progress:
         self._shown = shown
         self._width = 0
 
-    def show(self, run: Run) -> None:
+    def show(self, run: Refinement) -> None:
         if self._shown:
             place = f"{run.rule.name} start, {len(run.fit.network.rows):,} rows"
             line = f"fitted: {place}, expected error {run.best.errors.max():.1e} of the variance"
@@ -35,7 +35,11 @@ class Progress:
             print(file=sys.stderr)
 
 
-def on_training(problem: Problem, run: Run, remarks: list[str], norms: list[str]) -> Iterator[str]:
+def on_training(
+    problem: Problem, run: Refinement, remarks: list[str], norms: list[str]
+) -> Iterator[str]:
+    for name, reason in problem.anatomy.unrefined.items():
+        yield f"Layer {name}: left as it was drawn, since {reason}."
     used, total = len(run.fit.network.rows), len(problem.base.rows)
     if repeats := int((problem.places >= 0).sum()) - total:
         yield f"Merged {repeats:,} rows that repeat another's inputs and targets, or nearly so."
@@ -97,7 +101,7 @@ def on_outliers(outliers: Tensor, error: Tensor) -> Iterator[str]:
 
 
 def _kinked_activations(problem: Problem) -> list[str]:
-    """Those whose slope takes only a few values."""
+    """Name the activations whose slope takes only a few values."""
     t = torch.linspace(-2.05, 2.15, 20, dtype=torch.float64)
     found = {problem.layers[name].activation for name in problem.selectable}
     return sorted(

@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 import torch
 
-from mlpinit_core._data.columns import standardised, varies
+from mlpinit_core.internal import standardised, varies
 
 from .failures import can_fail, find_lone
 from .jumps import edge_error, jump_errors
 from .problem import Problem
-from .search import Run, Search
+from .search import Refinement, Search
 from .starts import start_rules
 from .verdict import Verdict
 
 #: Finds weights for a problem. The best run comes first.
-Stage = Callable[[Search], list[Run]]
+Stage = Callable[[Search], list[Refinement]]
 
 _MUCH = 0.1  # of an output's variance
 _MANY_INPUTS = 20  # and one for every ten rows: with fewer, the misses stay about right
@@ -27,11 +27,11 @@ _FOLDS = 5  # one row in so many is then held out from a trial fit
 
 class Found(NamedTuple):
     search: Search
-    runs: list[Run]
+    runs: list[Refinement]
     verdict: Verdict
 
 
-def refine_or_solve(search: Search) -> list[Run]:
+def refine_or_solve(search: Search) -> list[Refinement]:
     problem = search.problem
     if problem.anatomy.hidden and varies(problem.base.rows.y).any():
         undo = _undoing(problem)
@@ -42,7 +42,7 @@ def refine_or_solve(search: Search) -> list[Run]:
     return select_and_solve(search)
 
 
-def select_and_solve(search: Search) -> list[Run]:
+def select_and_solve(search: Search) -> list[Refinement]:
     return search.solve(search.problem.selectable[-1:])
 
 
@@ -60,11 +60,11 @@ def find_weights(stage: Stage, search: Search) -> Found:
     )
     undo = _undoing(problem)
     fit = _judged(stage, replace(search, problem=trial, notes=set())).runs[0].best.fit
-    misses = replace(fit.network, rows=problem.base.rows).residuals(fit.weights)[:, count:]
+    loo_residuals = replace(fit.network, rows=problem.base.rows).residuals(fit.weights)[:, count:]
     undo()
     found = _with_signal(stage, search)
     is_sound = ~found.verdict.is_outlier[:, count:]
-    error = (misses * is_sound).square().mean(1) * fit.network.y_scale.square()
+    error = (loo_residuals * is_sound).square().mean(1) * fit.network.y_scale.square()
     unseen = (error - found.verdict.error).clamp(min=0)
     return found._replace(verdict=replace(found.verdict, unseen=unseen))
 
@@ -75,20 +75,20 @@ def _with_signal(stage: Stage, search: Search) -> Found:
     undo = _undoing(problem)
     first = _judged(stage, search)
     x, y = standardised(problem.inputs), problem.base.rows.y.T
-    misses = first.verdict.wild_misses
-    is_lone = torch.stack([find_lone(x, each) for each in misses])
+    loo_residuals = first.verdict.outlying_residuals
+    is_lone = torch.stack([find_lone(x, each) for each in loo_residuals])
     is_failure = is_lone.clone()
     for output, (own, is_outlier) in enumerate(zip(y, first.verdict.is_outlier, strict=True)):
-        tame = own.where(misses[output] == 0, own.median())
+        tame = own.where(loo_residuals[output] == 0, own.median())
         is_noisy = bool(first.verdict.noise[output] > tame.var(correction=0) / 2)
-        has_tail = bool(misses[output][~is_outlier].count_nonzero() > 1)
+        has_tail = bool(loo_residuals[output][~is_outlier].count_nonzero() > 1)
         is_failure[output] &= can_fail(x, own, is_noisy=is_noisy, has_tail=has_tail)
-    if is_failure.equal(misses != 0):
+    if is_failure.equal(loo_residuals != 0):
         return first
 
     # Given scattered rare values, refinement would build a spike for each. A solved layer cannot.
-    lost = (misses * ~is_failure).square().mean(1)
-    is_scattered = (is_lone == (misses != 0)).all(1) & (lost > _MUCH * y.var(1))
+    lost = (loo_residuals * ~is_failure).square().mean(1)
+    is_scattered = (is_lone == (loo_residuals != 0)).all(1) & (lost > _MUCH * y.var(1))
     stages = [select_and_solve] if is_scattered.all() else [stage, select_and_solve]
     found = []
     for each in stages:
@@ -97,13 +97,13 @@ def _with_signal(stage: Stage, search: Search) -> Found:
             _judged(each, Search(problem.suspecting(is_failure), search.generator, search.show))
         )
     best = min(found, key=lambda each: float(each.verdict.error.log().sum()))
-    error = best.verdict.error.maximum(torch.stack([*map(edge_error, misses * ~is_lone)]))
+    error = best.verdict.error.maximum(torch.stack([*map(edge_error, loo_residuals * ~is_lone)]))
     return best._replace(verdict=replace(best.verdict, error=error))
 
 
 def _undoing(problem: Problem) -> Callable[[], object]:
     """Return a function that gives the model's copy its present weights back."""
-    copy = problem.base.runner.twin.copy
+    copy = problem.base.runner.copy.module
     return partial(copy.load_state_dict, deepcopy(copy.state_dict()))
 
 

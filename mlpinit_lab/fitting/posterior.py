@@ -24,12 +24,16 @@ class Prior:
 
     layers: list[Factors]
     noise: Tensor  # [outputs, 1]
-    wild: Tensor  # [outputs, rows]: a further noise, which is 0 but for values that are far off
+    outlier_variance: (
+        Tensor  # [outputs, rows]: a further noise, which is 0 but for values that are far off
+    )
     total_noise: Tensor  # [outputs, rows]: of each value, at its row's weight
 
     @classmethod
-    def of(cls, network: Network, tuned: list[Factors], noise: Tensor, wild: Tensor) -> "Prior":
-        """From the factors that the evidence has tuned. Rounding limits the output weights'.
+    def of(
+        cls, network: Network, tuned: list[Factors], noise: Tensor, outlier_variance: Tensor
+    ) -> "Prior":
+        """Build the prior from the tuned factors. Rounding limits the output weights' variance.
 
         Where none is given for those, their variance grows as the noise falls.
         """
@@ -40,7 +44,7 @@ class Prior:
             own = noise[head.outputs].T
             variance = tuned[place][1] if tuned[depth:] else HEAD_VARIANCE / own**HEAD_POWER
             layers.append((noise.new_ones(head.shape[0], 1), 1 / (1 / variance + rounding / own)))
-        return cls(layers, noise, wild, noise / network.rows.weights + wild)
+        return cls(layers, noise, outlier_variance, noise / network.rows.weights + outlier_variance)
 
     @cached_property
     def variances(self) -> Tensor:
@@ -50,10 +54,10 @@ class Prior:
     @property
     def trust(self) -> Tensor:
         """For each value, from 1 down to 0 for a wild one."""
-        return 1 - self.wild / self.total_noise
+        return 1 - self.outlier_variance / self.total_noise
 
     def narrowed(self, share: float) -> "Prior":
-        """With this share of each weight's variance."""
+        """Return the prior with this share of each weight's variance."""
         return replace(self, layers=[(share * first, *rest) for first, *rest in self.layers])
 
 
@@ -66,7 +70,7 @@ class Fit:
 
     @classmethod
     def of(cls, network: Network, prior: Prior, weights: Tensor) -> "Fit":
-        """These hidden weights, with the output layer solved for them by ridge regression.
+        """Take these hidden weights, and solve the output layer for them by ridge regression.
 
         That is exact, unless a curve follows the layer. Then it is kept only if it helps.
         """

@@ -6,10 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Generator, Tensor
 
-from mlpinit_core._data.columns import varies
-from mlpinit_core._model.planning import Plan
-from mlpinit_core.activations import GATE
-from mlpinit_core.methods.layer import Layer
+from mlpinit_core.internal import GATE, Layer, Plan, varies
 
 from .anatomy import Anatomy, examine
 from .failures import find_markers
@@ -17,7 +14,7 @@ from .network import Block, Network
 from .rows import data_inputs, shuffled_rows
 from .running import Runner
 
-WILD_SHARE = 0.03  # of the targets at either end, which must not set their scale
+WINSORISED_SHARE = 0.03  # of the targets at either end, which must not set their scale
 _NEWTON_TRIALS = 40
 
 
@@ -32,7 +29,7 @@ class Problem:
 
     @classmethod
     def of(cls, plan: Plan, runner: Runner, generator: Generator) -> "Problem":
-        sample = plan.wiring.sample
+        sample = plan.sample
         assert sample and sample.y is not None
         anatomy = examine(plan, runner, sample.x, sample.y)
         y = sample.y.double().reshape(anatomy.rows, -1)
@@ -42,7 +39,7 @@ class Problem:
         if sample.weights is not None:
             weights *= sample.weights[torch.arange(len(y)) * len(sample.x) // len(y)]
         rows, places = shuffled_rows(runner, sample.x, y, weights, generator)
-        types = [plan.wiring.trace.visits[name].module.weight.dtype for name in plan.layers]
+        types = [plan.trace.calls[name].module.weight.dtype for name in plan.layers]
         dtype = max(types, key=lambda kind: torch.finfo(kind).eps)
         heads = [_head(runner, name, outputs) for name, outputs in anatomy.heads.items()]
         base = Network(runner, rows, [], heads, torch.ones_like(y[0]), dtype)
@@ -60,7 +57,7 @@ class Problem:
         return replace(self, base=replace(base, rows=rows, suspects=suspects), targets=targets)
 
     def only(self, is_kept: Tensor) -> "Problem":
-        """As if the model had just these outputs."""
+        """Return the problem of a model that has just these outputs."""
         base, runner = self.base, copy(self.base.runner)
         runner.kept = is_kept
         places = is_kept.cumsum(0) - 1
@@ -81,7 +78,7 @@ class Problem:
         return [name for name in hidden if self.layers[name].activation not in (None, GATE)]
 
     def block(self, name: str, x: Tensor) -> Block:
-        """For a layer that these rows reach. Columns of data are scaled to deviation 1.
+        """Return a layer's block for the rows that reach it. Columns of data get deviation 1.
 
         Hidden units are scaled only by their activation's range, so a sigmoid fits as a tanh does.
         """
@@ -98,13 +95,13 @@ class Problem:
 
 
 def _winsorised(y: Tensor) -> Tensor:
-    """With the extremes clipped, unless nothing else varies."""
-    clipped = y.clamp(y.quantile(WILD_SHARE, 0), y.quantile(1 - WILD_SHARE, 0))
+    """Clip each column's extremes, unless nothing else in it varies."""
+    clipped = y.clamp(y.quantile(WINSORISED_SHARE, 0), y.quantile(1 - WINSORISED_SHARE, 0))
     return torch.where(varies(clipped), clipped, y)
 
 
 def _head(runner: Runner, name: str, outputs: Tensor) -> Block:
-    """With only its bias, which begins where a ReLU, a clamp and a sigmoid all have a slope."""
+    """Return an output layer with only a bias, at which a ReLU and a sigmoid have a slope."""
     layer = runner.layers[name]
     zeros = torch.zeros(layer.in_features, dtype=torch.float64)
     gain = (outputs >= 0).double()

@@ -10,13 +10,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mlpinit_core._data.inputs import Inputs
-from mlpinit_core._model.twin import exact_copy
-from mlpinit_core._model.writing import write
-from mlpinit_core._random import Seeded
-from mlpinit_core._torch import tensors_in, without_compiling
-from mlpinit_core._undoing import on_failure
-from mlpinit_core.methods.layer import Start
+from mlpinit_core.internal import (
+    Inputs,
+    Plan,
+    exact_copy,
+    on_failure,
+    reseeded,
+    tensors_in,
+    without_compiling,
+    write,
+)
 
 from .network import Network
 
@@ -24,21 +27,19 @@ _SAME = 1e-8  # a mean squared difference, over the targets' variance
 _SPOILT = 0.01  # likewise
 
 
-def rehearse(
-    model: nn.Module, start: Start, network: Network, error: Tensor
-) -> tuple[Tensor, list[str]]:
+def rehearse(plan: Plan, network: Network, error: Tensor) -> tuple[Tensor, list[str]]:
     """Return the variance that the model adds to each output of the fit, and remarks on it.
 
     Raise ValueError if rounding spoils the fit.
     """
-    copy = exact_copy(model)
-    write(copy, start)
+    copy = exact_copy(plan.model)
+    write(copy, plan.draws, plan.buffers)
     rows = network.rows
     fitted = network.runner.run(rows.x).outputs(rows.total).detach()
     variance = network.y_scale.square()
 
     def run(*, training: bool, seed: int) -> Tensor:
-        with without_compiling(on_failure), Seeded(seed):
+        with without_compiling(on_failure), reseeded(seed):
             results = tensors_in(_output(copy.train(training), rows.x, network.dtype))
         return torch.cat([each.detach().cpu().reshape(rows.total, -1) for each in results], 1)
 
@@ -66,7 +67,7 @@ def rehearse(
 
 
 def _output(model: nn.Module, x: Inputs, dtype: torch.dtype) -> Any:
-    """A model that casts its inputs itself gets them in float64, and any other in its dtype."""
+    """Run the model on x in float64 if it casts that itself, and otherwise in its dtype."""
     device = next(model.parameters()).device
 
     def fed(dtype: torch.dtype) -> Any:

@@ -6,11 +6,15 @@ from typing import Any, Literal, overload
 import torch
 from torch import Tensor, nn
 
-from mlpinit_core._data.arrays import check_as_held, check_columns
-from mlpinit_core._data.inputs import Inputs, Signature
-from mlpinit_core._random import isolated
-from mlpinit_core._undoing import atomic
-from mlpinit_core.report import Report
+from mlpinit_core.internal import (
+    Inputs,
+    Report,
+    Signature,
+    atomic,
+    check_as_held,
+    check_columns,
+    isolated,
+)
 
 from .averaging import shares
 from .budget import gaussian_process
@@ -21,7 +25,7 @@ from .posterior import Prior
 from .problem import Problem
 from .rows import Rows, data_inputs
 from .running import Runner
-from .verdict import flattery
+from .verdict import optimism
 
 _CHUNK = 2000  # new values at a time
 
@@ -40,7 +44,9 @@ class Member:
     @classmethod
     def of(cls, found: Evidence, share: Tensor) -> "Member":
         fit, network = found.fit, found.fit.network
-        calibration = (1 + flattery(network.rows)) * robust_scale(found.misses, found.variances)
+        calibration = (1 + optimism(network.rows)) * robust_scale(
+            found.loo_residuals, found.variances
+        )
         return cls(share, network.hidden, network.heads, fit.prior, fit.weights, calibration)
 
 
@@ -63,8 +69,8 @@ class ErrorBars:
         best, network = found[0], found[0].fit.network
         members = list(map(Member.of, found, shares(found)))
         noise, rows = best.fit.prior.noise, network.rows
-        doubt = members[0].calibration * (best.variances - noise / rows.weights)
-        squares = best.misses.square() / (noise + doubt)
+        posterior_variance = members[0].calibration * (best.variances - noise / rows.weights)
+        squares = best.loo_residuals.square() / (noise + posterior_variance)
         # Noise often grows with the target itself, so the prediction is a column too.
         predictions = rows.among(predicted(network.runner, rows.x, len(noise)).y)
         x = torch.cat([problem.inputs[: len(rows)], predictions], 1)
@@ -75,7 +81,7 @@ class ErrorBars:
 
     @isolated(0)
     def deviations(self, model: nn.Module, x: Inputs) -> Tensor:
-        """Of new observations about the model's outputs, as [rows, outputs]."""
+        """Return the standard deviations of new observations, as [rows, outputs]."""
         runner = Runner(model, self.rows.x, {})
         outputs = len(self.y_scale)
         size = max(_CHUNK // outputs, 1) if self.rows.order is None else len(x)
@@ -85,7 +91,8 @@ class ErrorBars:
         louder = factors.clamp(min=1)
         # A geometric mean, so that a fit that ended far behind does not set the width.
         variances = [
-            (factors * each.prior.noise + louder * self._doubt(each, runner, parts)) ** each.share
+            (factors * each.prior.noise + louder * self._posterior_variance(each, runner, parts))
+            ** each.share
             for each in self.members
         ]
         return (torch.stack(variances).prod(0).T * self.y_scale.square() + self.added).sqrt()
@@ -98,21 +105,21 @@ class ErrorBars:
                 factor *= local.at(x) if local else 1
         return factors
 
-    def _doubt(self, member: Member, runner: Runner, parts: list[Rows]) -> Tensor:
-        """The member's posterior variance, and its squared distance from the prediction."""
+    def _posterior_variance(self, member: Member, runner: Runner, parts: list[Rows]) -> Tensor:
+        """Return the member's posterior variance, plus its squared distance from the prediction."""
         blocks = member.hidden, member.heads
         network = Network(runner, self.rows, *blocks, self.y_scale, torch.float64)
         process = gaussian_process(network.linearised(member.weights)[0], member.prior)
         variances = []
         for rows in parts:
             jacobian, distances = replace(network, rows=rows).linearised(member.weights)
-            doubt = member.calibration * process.variance(jacobian).view_as(distances)
-            variances.append(doubt + distances.square())
+            posterior_variance = member.calibration * process.variance(jacobian).view_as(distances)
+            variances.append(posterior_variance + distances.square())
         return torch.cat(variances, 1)
 
 
 def predicted(runner: Runner, x: Inputs, outputs: int) -> Rows:
-    """New rows, with the model's outputs as their targets."""
+    """Return new rows, with the model's outputs as their targets."""
     result = runner.run(x)
     count = sum(each.numel() for each in result.results) // outputs
     y = result.outputs(count).detach()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Generator, Tensor
 
-from mlpinit_core._data.inputs import Inputs
+from mlpinit_core.internal import Inputs
 
 from ..copies import find_copies
 from .running import Runner
@@ -29,14 +29,14 @@ class Rows:
         return replace(rows, x=self.x[:count], total=count) if self.order is None else rows
 
     def among(self, values: Tensor) -> Tensor:
-        """Of values for all that `x` gives, those of the rows that are fitted."""
+        """Keep the fitted rows' values, of those for all that `x` gives."""
         return values if self.order is None else values[self.order[: len(self)]]
 
 
 def shuffled_rows(
     runner: Runner, x: Inputs, y: Tensor, weights: Tensor, generator: Generator
 ) -> tuple[Rows, Tensor]:
-    """The rows; and for each row of `y`, its place among them, or −1 if it has no weight.
+    """Return the rows, and each given row's place among them, or −1 if it has no weight.
 
     Copies become one row of more weight.
     """

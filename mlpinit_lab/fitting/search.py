@@ -10,7 +10,7 @@ from torch.linalg import LinAlgError
 
 from .averaging import averaged
 from .budget import MAX_WEIGHTS, TOTAL_WORK, rows_within, step_work
-from .evidence import Evidence, evidence, misses_on, wild_noise
+from .evidence import Evidence, evidence, loo_residuals_on, outlier_variances
 from .network import Network
 from .posterior import Fit, Prior
 from .problem import Problem
@@ -28,7 +28,7 @@ NOISIER = 100  # an output whose noise is so many times another's error also rac
 
 
 def descend(fit: Fit, steps: int) -> tuple[Fit, int]:
-    """Under one prior, until an undamped step would gain nothing. Returns the steps taken too."""
+    """Take Levenberg–Marquardt steps with a fixed prior until the cost stops falling."""
     damping, taken = FIRST_DAMPING, 0
     while taken < steps:
         before = fit
@@ -41,7 +41,7 @@ def descend(fit: Fit, steps: int) -> tuple[Fit, int]:
 
 
 @dataclass
-class Run:
+class Refinement:
     """The refinement of one start."""
 
     rule: StartRule
@@ -55,7 +55,7 @@ class Run:
         return min(self.rounds, key=lambda found: found.score)
 
     def advance(self, steps: int) -> int:
-        """One round. Returns the steps that it took, of which the evidence counts as two."""
+        """Take one round of steps, and return their number. The evidence counts as two."""
         fit = self.fit
         if self.rounds:
             fit = Fit.of(fit.network, self.rounds[-1].next_prior, fit.weights)
@@ -73,12 +73,15 @@ class Run:
 class Search:
     problem: Problem
     generator: Generator
-    show: Callable[[Run], None]
+    show: Callable[[Refinement], None]
     work: float = field(default_factory=lambda: TOTAL_WORK)  # that is left
     notes: set[str] = field(default_factory=set)
 
-    def refine(self, rules: list[StartRule]) -> list[Run]:
-        """Every layer. The best run comes first, and there is none if the network is too large."""
+    def refine(self, rules: list[StartRule]) -> list[Refinement]:
+        """Train every layer.
+
+        Return the runs, the best first, or none if the network is too large.
+        """
         problem = self.problem
         names = problem.anatomy.hidden
         if sum(problem.base.runner.layers[name].weight.numel() for name in names) > MAX_WEIGHTS:
@@ -91,8 +94,8 @@ class Search:
         starts = [first, *(draw(problem, rule, names, self.generator) for rule in rules[1:])]
         return self._with_more_rows(self._race(rules, starts, count, steps))
 
-    def solve(self, names: list[str]) -> list[Run]:
-        """Only the output layers, after selecting the units of these hidden ones."""
+    def solve(self, names: list[str]) -> list[Refinement]:
+        """Solve the output layers alone, after selecting the units of these hidden ones."""
         rule = StartRule("selected", CAUTIOUS, selected, selected)
         network, weights = draw(self.problem, rule, names, self.generator)
         network = replace(network, hidden=[])
@@ -100,8 +103,8 @@ class Search:
         count, steps = self._afforded(network, STEPS_PER_START)
         return self._with_more_rows(self._race([rule], [(network, weights)], count, steps + 1))
 
-    def final(self, runs: list[Run]) -> Fit:
-        """The runs' average or the best run, with the output layer solved on all of the rows."""
+    def final(self, runs: list[Refinement]) -> Fit:
+        """Return the runs' average or the best run, with the output layer solved on all rows."""
         fit = on_more_rows(runs[0].best, self.problem.base, len(self.problem.base.rows))
         fits = [run.best for run in runs]
         partial = [run.best for run in self._race_of_the_noisy(runs)]
@@ -113,7 +116,10 @@ class Search:
         return Fit.of(replace(fit.network, rounded=True), fit.prior, fit.weights)
 
     def _afforded(self, network: Network, steps: int) -> tuple[int, int]:
-        """The rows and the steps for a race. Half of the work is kept for any further rows."""
+        """Return the rows and the steps for a race.
+
+        Half of the work is kept for any further rows.
+        """
         total = len(network.rows)
         work = self.work if total <= FIRST_ROWS else self.work / 2
         # A network that is slow even on few rows gains little by leaving the others out.
@@ -123,18 +129,21 @@ class Search:
 
     def _race(
         self, rules: list[StartRule], starts: list[tuple[Network, Tensor]], count: int, steps: int
-    ) -> list[Run]:
+    ) -> list[Refinement]:
         runs = []
         for rule, (network, weights) in zip(rules, starts, strict=True):
             network = replace(network, rows=network.rows.first(count))
             try:
-                runs.append(Run(rule, begin(network, weights, rule)))
+                runs.append(Refinement(rule, begin(network, weights, rule)))
             except LinAlgError:
                 self.notes.add(_FAILED)
         return self._run(runs, steps)
 
-    def _race_of_the_noisy(self, runs: list[Run]) -> list[Run]:
-        """Clean outputs widen the prior that all share, and a noisy one then overfits."""
+    def _race_of_the_noisy(self, runs: list[Refinement]) -> list[Refinement]:
+        """Fit the noisy outputs by themselves, if there are clean ones too.
+
+        Clean outputs widen the prior that all share, and a noisy one then overfits.
+        """
         best = runs[0].best
         is_noisy = best.fit.prior.noise[:, 0] > NOISIER * best.errors.min()
         if len(runs) == 1 or is_noisy.all() or not is_noisy.any():
@@ -142,8 +151,8 @@ class Search:
         problem = self.problem.only(is_noisy)
         return replace(self, problem=problem, work=TOTAL_WORK / 4).refine(start_rules(problem))
 
-    def _run(self, runs: list[Run], steps: int) -> list[Run]:
-        """The runs take turns. Returns those that finished a round, best first."""
+    def _run(self, runs: list[Refinement], steps: int) -> list[Refinement]:
+        """Advance the runs in turn. Return those that finished a round, the best first."""
         waiting, taken = list(runs), 0
         while waiting and taken < steps:
             run = waiting.pop(0)
@@ -161,8 +170,8 @@ class Search:
             waiting.append(run)
         return sorted((run for run in runs if run.rounds), key=lambda run: run.best.score)
 
-    def _with_more_rows(self, runs: list[Run]) -> list[Run]:
-        """The leader goes on alone, in stages that each take half of the work that is left."""
+    def _with_more_rows(self, runs: list[Refinement]) -> list[Refinement]:
+        """Train the leader alone on ever more rows, with half of the work left at each stage."""
         base = self.problem.base
         while runs and (done := len(runs[0].fit.network.rows)) < len(base.rows):
             wanted = min(len(base.rows), GROWTH * done)
@@ -172,7 +181,9 @@ class Search:
             if count <= done:
                 return runs[:1]
             steps = min(STEPS_PER_START, int(work / step_work(network, count)))
-            grown = self._run([Run(runs[0].rule, on_more_rows(runs[0].best, base, count))], steps)
+            grown = self._run(
+                [Refinement(runs[0].rule, on_more_rows(runs[0].best, base, count))], steps
+            )
             if not grown:
                 return runs[:1]
             runs = grown
@@ -183,11 +194,13 @@ _FAILED = "A factorisation failed, and ended one start at its best round so far.
 
 
 def on_more_rows(found: Evidence, base: Network, count: int) -> Fit:
-    """New rows show an error that the old noise would understate."""
+    """Carry a fit over to more rows, with the larger noise that new rows call for."""
     fit = found.fit
     if count == len(fit.network.rows):
         return fit
     network = replace(fit.network, rows=base.rows.first(count))
     noise = (fit.prior.noise * found.errors[:, None]).sqrt().clamp(min=fit.prior.noise)
-    prior = Prior.of(network, fit.tuned, noise, wild_noise(network, *misses_on(found, network)))
+    prior = Prior.of(
+        network, fit.tuned, noise, outlier_variances(network, *loo_residuals_on(found, network))
+    )
     return Fit.of(network, prior, fit.weights)

@@ -7,9 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Generator, Tensor
 
-from mlpinit_core.activations import Activation
-from mlpinit_core.alignment import forward_selection
-from mlpinit_core.rules import DEVIATION
+from mlpinit_core.internal import DEVIATION, Activation, forward_selection
 
 from .budget import MAX_SIDE
 from .evidence import TAIL, evidence
@@ -42,7 +40,10 @@ class StartRule:
 
 
 def anchored(steepness: float, *, sparse: bool = False) -> Units:
-    """Formulas bend each input alone before they mix them, so `sparse` units look at one each."""
+    """Return a rule for `anchored` units of this steepness.
+
+    Formulas bend each input alone before they mix them, so `sparse` units look at one each.
+    """
 
     def units(problem: Problem, block: Block, inputs: Tensor, generator: Generator) -> Tensor:
         activation = problem.layers[block.name].activation
@@ -53,7 +54,7 @@ def anchored(steepness: float, *, sparse: bool = False) -> Units:
 
 
 def selected(problem: Problem, block: Block, inputs: Tensor, generator: Generator) -> Tensor:
-    """The best for the targets, of a pool of `anchored` units that are made ever steeper."""
+    """Select the best units for the targets, from `anchored` ones that are made ever steeper."""
     if block.name not in problem.selectable:
         return anchored(GENTLE)(problem, block, inputs, generator)
     activation = problem.layers[block.name].activation
@@ -76,7 +77,10 @@ def selected(problem: Problem, block: Block, inputs: Tensor, generator: Generato
 
 
 def start_rules(problem: Problem) -> list[StartRule]:
-    """Gentle starts find the structure of a smooth target, and a steep one a wiggly target's."""
+    """Return the starts to race.
+
+    Gentle starts find the structure of a smooth target, and a steep one a wiggly target's.
+    """
     gentle = anchored(GENTLE)
     dense = StartRule("gentle", CAUTIOUS, gentle, gentle)
     if len(problem.anatomy.hidden) == 1:
@@ -112,7 +116,7 @@ def draw(
 
 
 def begin(network: Network, weights: Tensor, rule: StartRule) -> Fit:
-    """The prior is as wide as the weights. Wild values are doubted before any step chases them."""
+    """Begin a fit, with a prior as wide as the weights, and outliers doubted from the first."""
     hidden: list[Factors] = []
     for matrix in unflatten(weights, network.shapes)[: len(network.hidden)]:
         by_input = torch.full_like(matrix[:, :1], matrix.square().mean().item() or 1)
@@ -121,16 +125,16 @@ def begin(network: Network, weights: Tensor, rule: StartRule) -> Fit:
         hidden.append((by_input * by_unit,) if is_sparse else (by_input, by_unit))
     residuals = network.residuals(weights)
     noise = torch.full_like(residuals[:, :1], rule.noise)
-    wild = network.where_suspect((residuals.square() / TAIL**2 - 1).clamp(min=0))
-    fit = Fit.of(network, Prior.of(network, hidden, noise, wild), weights)
-    wild = evidence(fit).next_prior.wild
-    return Fit.of(network, Prior.of(network, hidden, noise, wild), fit.weights)
+    outlier_variance = network.where_suspect((residuals.square() / TAIL**2 - 1).clamp(min=0))
+    fit = Fit.of(network, Prior.of(network, hidden, noise, outlier_variance), weights)
+    outlier_variance = evidence(fit).next_prior.outlier_variance
+    return Fit.of(network, Prior.of(network, hidden, noise, outlier_variance), fit.weights)
 
 
 def _through_rows(
     inputs: Tensor, count: int, generator: Generator, *, sparse: bool = False
 ) -> Tensor:
-    """Units of root mean square 1, each through a row; or, without a bias, through the origin."""
+    """Draw units of root mean square 1 through rows, or without a bias through the origin."""
     x = inputs[:, :-1]
     is_live = x.any(0)
     directions = torch.randn(x.shape[1], count, dtype=x.dtype, generator=generator)

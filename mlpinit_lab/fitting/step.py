@@ -15,7 +15,7 @@ PROBE_LENGTH = 0.02  # of the finite difference that measures the curvature
 
 
 def step(fit: Fit, damping: float) -> tuple[Fit, float]:
-    """The next fit, which is this one if no length of the step helps; and the next damping."""
+    """Take one damped Gauss–Newton step, if any length helps. Return the next damping too."""
     network = fit.network
     jacobian, residuals = network.linearised(fit.weights)
 
@@ -36,6 +36,6 @@ def step(fit: Fit, damping: float) -> tuple[Fit, float]:
 
 
 def curvature(fit: Fit, jacobian: Jacobian, velocity: Tensor) -> Tensor:
-    """Half the outputs' second derivative along the velocity."""
+    """Return half the outputs' second derivative along the velocity."""
     change = fit.residuals - fit.network.residuals(fit.weights + PROBE_LENGTH * velocity)
     return (change.flatten() / PROBE_LENGTH - jacobian.times(velocity)) / PROBE_LENGTH

@@ -10,11 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mlpinit_core._data.arrays import CheckedArray, check_as_held
-from mlpinit_core._model.writing import restore_on_failure
-from mlpinit_core._undoing import atomic
+from mlpinit_core.internal import CheckedArray, atomic, check_as_held, restore_on_failure
 
-from .batches import Run, advance
+from .batches import TrainingRun, advance
 from .descent import Recipe
 from .devices import pick_device
 from .networks import Shape, has_repeats, parameters, shape_of
@@ -93,8 +91,8 @@ def train_groups(
     return [torch.from_numpy(np.stack([losses[run] for run in runs])) for runs in by_group]
 
 
-def runs_of(group: Group) -> list[Run]:
-    """Each model at its start, once all has been checked."""
+def runs_of(group: Group) -> list[TrainingRun]:
+    """Check the group, and return a run for each model at its start."""
     shape = _common_shape(group.models)
     dtype = _common_dtype(group.models)
     x = _read_rows(group.x, "x", shape.widths[0], dtype)
@@ -105,7 +103,8 @@ def runs_of(group: Group) -> list[Run]:
     rates = _read_rates(group.lr, len(group.models), x.dtype)
     table = (x, y)
     return [
-        Run.of(model, shape, table, rate) for model, rate in zip(group.models, rates, strict=True)
+        TrainingRun.of(model, shape, table, rate)
+        for model, rate in zip(group.models, rates, strict=True)
     ]
 
 

@@ -75,7 +75,7 @@ _PLAIN = {nn.Sigmoid: Kind.SIGMOID, nn.Tanh: Kind.TANH, nn.ReLU: Kind.RECTIFIER,
 
 
 def read_nonlinearity(module: nn.Module) -> Nonlinearity | None:
-    """None for any other module, and for a subclass, which may compute something else."""
+    """Recognise an activation. Return None for any other module, and for a subclass."""
     if type(module) is nn.LeakyReLU:
         return Nonlinearity(Kind.RECTIFIER, float(module.negative_slope))
     if type(module) is nn.GELU:

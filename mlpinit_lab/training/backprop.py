@@ -37,7 +37,7 @@ class _Layer:
         self.nonlinearity.apply(self.sums, out=self.outputs)
 
     def backward(self, below: "_Layer | None") -> None:
-        """From the loss's derivative by the outputs, which `delta` holds."""
+        """Pass back the loss's derivative by the outputs, which `delta` holds."""
         self.nonlinearity.chain(self.delta, self.sums, self.outputs)
         torch.bmm(self.delta, self.transposed_inputs, out=self.gradient)
         if below:
@@ -47,7 +47,7 @@ class _Layer:
 def differentiator(
     shape: Shape, flat: Tensor, gradient: Tensor, rows: PaddedRows
 ) -> Callable[[], Tensor]:
-    """A function that writes the gradient at the current `flat`, and returns the losses."""
+    """Return a function that writes the gradient at the current `flat`, and returns the losses."""
     ones = torch.ones_like(rows.x.narrow(1, 0, 1))
     signal = torch.cat([rows.x, ones], dim=1).expand(len(flat), -1, -1)
     layers = []

@@ -24,7 +24,7 @@ _COPIES_OF_SIGNALS = 4  # sums, outputs and deltas; and the rows and misses at e
 
 
 @dataclass(eq=False, repr=False)  # a cache writes down its arguments' repr, which would be slow
-class Run:
+class TrainingRun:
     """One network at one rate, part of the way through its training."""
 
     shape: Shape
@@ -33,7 +33,7 @@ class Run:
     state: np.ndarray  # the weights; then the other `SLOTS`, while training has begun and not ended
 
     @classmethod
-    def of(cls, model: nn.Module, shape: Shape, table: Table, rate: float) -> "Run":
+    def of(cls, model: nn.Module, shape: Shape, table: Table, rate: float) -> "TrainingRun":
         return cls(shape, table, rate, to_flat(model).cpu().numpy()[None])
 
     def write_to(self, model: nn.Module) -> None:
@@ -45,8 +45,12 @@ _Result = tuple[np.ndarray, np.ndarray]
 
 
 def advance(
-    runs: Sequence[Run], recipe: Recipe, steps: range, device: torch.device, cache: Path | None
-) -> dict[Run, np.ndarray]:
+    runs: Sequence[TrainingRun],
+    recipe: Recipe,
+    steps: range,
+    device: torch.device,
+    cache: Path | None,
+) -> dict[TrainingRun, np.ndarray]:
     """Take these of the recipe's steps, and return each run's losses."""
     on_cpu = device.type == "cpu"
     batches = cpu_batches(runs) if on_cpu else gpu_batches(runs)
@@ -59,8 +63,8 @@ def advance(
     return losses
 
 
-def cpu_batches(runs: Sequence[Run]) -> list[list[Run]]:
-    """They do not depend on the number of workers, and so neither do the results."""
+def cpu_batches(runs: Sequence[TrainingRun]) -> list[list[TrainingRun]]:
+    """Batch the runs, in a way that does not depend on the number of workers."""
     batches = []
     for alike in _grouped(runs, lambda run: (run.shape, id(run.table))):
         products = len(alike[0].table[0]) * alike[0].shape.size
@@ -70,15 +74,17 @@ def cpu_batches(runs: Sequence[Run]) -> list[list[Run]]:
     return batches
 
 
-def gpu_batches(runs: Sequence[Run]) -> list[list[Run]]:
-    """Runs with the same hidden layers share one, whatever their rows, inputs and outputs."""
+def gpu_batches(runs: Sequence[TrainingRun]) -> list[list[TrainingRun]]:
+    """Batch the runs with the same hidden layers, whatever their rows, inputs and outputs."""
     return _grouped(
         runs, lambda run: (run.shape.widths[1:-1], run.shape.nonlinearities, run.state.dtype)
     )
 
 
-def _descend_in_parts(runs: list[Run], recipe: Recipe, steps: range, device: str) -> list[_Result]:
-    """As many at once as the free memory should hold; and half as many if it does not."""
+def _descend_in_parts(
+    runs: list[TrainingRun], recipe: Recipe, steps: range, device: str
+) -> list[_Result]:
+    """Train as many at once as the free memory should hold, and half as many if it does not."""
     size = max(1, min(len(runs), int(_GPU_SHARE * _free_bytes(device)) // _bytes_each(runs)))
     results: list[_Result] = []
     while part := runs[len(results) :][:size]:
@@ -96,7 +102,7 @@ def _free_bytes(device: str) -> int:
     return torch.cuda.mem_get_info(torch.device(device).index)[0]
 
 
-def _bytes_each(runs: list[Run]) -> int:
+def _bytes_each(runs: list[TrainingRun]) -> int:
     shape = common_shape(runs)
     rows = max(len(run.table[0]) for run in runs)
     signals = rows * (sum(shape.widths) + len(shape.widths))
@@ -104,7 +110,7 @@ def _bytes_each(runs: list[Run]) -> int:
     return values * runs[0].state.itemsize
 
 
-def _descend(runs: list[Run], recipe: Recipe, steps: range, device: str) -> list[_Result]:
+def _descend(runs: list[TrainingRun], recipe: Recipe, steps: range, device: str) -> list[_Result]:
     shape = common_shape(runs)
     places = {each: _places(each, within=shape) for each in {run.shape for run in runs}}
     padded = np.zeros((SLOTS, len(runs), shape.size), runs[0].state.dtype)
@@ -120,14 +126,17 @@ def _descend(runs: list[Run], recipe: Recipe, steps: range, device: str) -> list
     return [(kept[:, index, places[run.shape]], losses[index]) for index, run in enumerate(runs)]
 
 
-def common_shape(runs: Sequence[Run]) -> Shape:
-    """Extra inputs are 0 and extra outputs have no share in the loss, so their weights stay 0."""
+def common_shape(runs: Sequence[TrainingRun]) -> Shape:
+    """Return the shape that holds every run's network.
+
+    Extra inputs are 0 and extra outputs have no share in the loss, so their weights stay 0.
+    """
     widths = np.max([run.shape.widths for run in runs], axis=0)
     return replace(runs[0].shape, widths=tuple(widths.tolist()))
 
 
 def _places(shape: Shape, within: Shape) -> np.ndarray:
-    """Where each parameter stands in the flat vector of a wider network."""
+    """Return where each parameter stands in the flat vector of a wider network."""
     matrices = within.unpack(torch.arange(within.size, device="cpu"))
     places: list[Tensor] = []
     for matrix, (units, columns) in zip(matrices, shape.matrices, strict=True):
@@ -135,7 +144,9 @@ def _places(shape: Shape, within: Shape) -> np.ndarray:
     return np.concatenate(places, axis=None)
 
 
-def _grouped(runs: Sequence[Run], key: Callable[[Run], Hashable]) -> list[list[Run]]:
+def _grouped(
+    runs: Sequence[TrainingRun], key: Callable[[TrainingRun], Hashable]
+) -> list[list[TrainingRun]]:
     groups = defaultdict(list)
     for run in runs:
         groups[key(run)].append(run)

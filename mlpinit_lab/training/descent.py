@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mlpinit_core._names import choose
+from mlpinit_core.internal import choose
 
 from . import backprop
 from .activations import IDENTITY
@@ -58,7 +58,7 @@ class Recipe:
             )
 
     def factor(self, step: int) -> float:
-        """What multiplies the rate at this step, from 0: a linear warm-up, then half a cosine."""
+        """Return the rate's factor at this step, from 0: a linear warm-up, then half a cosine."""
         if self.schedule is None:
             return 1
         warm_up = max(1, self.steps // _STEPS_PER_WARM_UP_STEP)
@@ -102,7 +102,7 @@ def descend(
 
 
 def _engine(shape: Shape, state: Tensor, recipe: Recipe) -> ModuleType:
-    """The module whose `differentiator` computes the gradients."""
+    """Return the module whose `differentiator` computes the gradients."""
     is_small = max(map(math.prod, shape.matrices)) <= _MAX_KERNEL_WEIGHTS
     wants_kernel = recipe.compiled and is_small and state.device.type == "cpu"
     return _kernel_if_it_runs(state.dtype) if wants_kernel else backprop

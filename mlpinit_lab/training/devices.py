@@ -5,13 +5,13 @@ import warnings
 import torch
 from torch import Tensor, nn
 
-from mlpinit_core._torch import tensors_in, tree_map_only
+from mlpinit_core.internal import tensors_in, tree_map_only
 
 CPU = torch.device("cpu")
 
 
 def pick_device(device: str | torch.device | None) -> torch.device:
-    """The device that was asked for, or for None a GPU if one works."""
+    """Return the device that was asked for, or for None a GPU if one works."""
     if device is None:
         if not torch.cuda.is_available():
             return torch.device("cpu")
@@ -40,7 +40,10 @@ def moved(model: nn.Module, device: torch.device) -> nn.Module:
 
 
 def _fault_of(device: torch.device) -> str | None:
-    """PyTorch calls a card available even if this build has no kernels for it, or it is full."""
+    """Say why this GPU cannot compute, if it cannot.
+
+    PyTorch calls a card available even if this build has no kernels for it, or it is full.
+    """
     try:
         ones = torch.ones(1, 2, 2, device=device)
         torch.bmm(ones, ones).sum().item()  # reading the result waits for any error

@@ -7,8 +7,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from mlpinit_core._model.layers import steps
-from mlpinit_core._torch import has_hooks
+from mlpinit_core.internal import has_hooks, steps
 
 from .activations import IDENTITY, NAMES, Nonlinearity, read_nonlinearity
 
@@ -29,7 +28,7 @@ class Shape:
         return sum(map(math.prod, self.matrices))
 
     def unpack(self, flat: Tensor) -> list[Tensor]:
-        """Views of the matrices within the last dimension of `flat`."""
+        """Return views of the matrices within the last dimension of `flat`."""
         parts = flat.split(list(map(math.prod, self.matrices)), dim=-1)
         return [part.unflatten(-1, size) for part, size in zip(parts, self.matrices, strict=True)]
 
@@ -54,7 +53,7 @@ def _linears(model: nn.Module) -> list[nn.Linear]:
 
 
 def shape_of(model: nn.Module) -> Shape:
-    """The shape of a model that `train` can batch. Any other gets a ValueError that says why."""
+    """Return the shape of a model that `train` can batch. Refuse any other, and say why."""
     widths: list[int] = []
     nonlinearities: list[Nonlinearity] = []
     for step in steps(model):

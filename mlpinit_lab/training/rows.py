@@ -20,7 +20,7 @@ class PaddedRows(NamedTuple):
 
     @classmethod
     def of(cls, tables: Sequence[Table], device: torch.device) -> "PaddedRows":
-        """One table for each network."""
+        """Pad one table for each network."""
         if all(table is tables[0] for table in tables):
             tables = tables[:1]
         inputs = [x.T for x, _ in tables]

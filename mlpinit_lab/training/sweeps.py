@@ -14,7 +14,7 @@ import torch
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-from mlpinit_core._undoing import undone_by
+from mlpinit_core.internal import undone_by
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ _one_of_many = ContextVar("one_of_many", default=False)
 
 
 def progress(items: Iterable[T], total: int, unit: str) -> Iterable[T]:
-    """A bar for slow loops, in a terminal or in Jupyter, unless TQDM_DISABLE is set.
+    """Show a bar for a slow loop, in a terminal or in Jupyter, unless TQDM_DISABLE is set.
 
     It is plain text, since a widget leaves an error behind in a saved notebook.
     """
@@ -42,7 +42,7 @@ def sweep(
     cache: Path | None = None,
     parallel: bool = True,
 ) -> list[T]:
-    """`function(*job)` for each job, on every core or as `joblib.parallel_config` says.
+    """Call `function(*job)` for each job, on every core or as `joblib.parallel_config` says.
 
     The cache is keyed on the arguments, so pass arrays: a tensor's hash differs from run to run.
     """
@@ -79,7 +79,7 @@ def _run_job(function: Callable[..., T], job: tuple, many: bool) -> T:
 
 @contextmanager
 def _one_thread() -> Iterator[None]:
-    """One thread fixes the order of every sum."""
+    """Work on one thread, which fixes the order of every sum."""
     blas = ThreadpoolController().select(user_api="blas")
     threads = partial(torch.set_num_threads, torch.get_num_threads())
     with undone_by(threads), undone_by(blas.limit().restore_original_limits):
@@ -90,7 +90,7 @@ def _one_thread() -> Iterator[None]:
 
 @contextmanager
 def _denormals_flushed() -> Iterator[None]:
-    """Vanished gradients are denormal, and arithmetic on those is several times slower."""
+    """Flush denormals to 0. Vanished gradients are such, and are several times slower."""
     # PyTorch cannot be asked for this setting, so see what becomes of a denormal.
     denormal = torch.tensor(1e-30, dtype=torch.float32) * 1e-10
     with undone_by(partial(torch.set_flush_denormal, bool(denormal == 0))):

@@ -65,10 +65,10 @@ def test_deviations_have_their_closed_forms(function, expected):
         (lambda t: t * (t > 0).float(), "relu", math.sqrt(2)),
         (lambda t: torch.maximum(t, torch.zeros_like(t)), "relu", math.sqrt(2)),
         (lambda t: (t * torch.rsqrt(t.pow(2).mean(-1, keepdim=True))).tanh(), "tanh", 0.725),
-        (lambda t: torch.where(t > 0, t, 0.2 * t), None, math.sqrt(2 / 1.04)),
+        (lambda t: torch.where(t > 0, t, 0.2 * t), "custom", math.sqrt(2 / 1.04)),
         (nn.LeakyReLU(0.2, inplace=True), "leaky_relu", math.sqrt(2 / 1.04)),
         (nn.PReLU(8), "prelu", math.sqrt(2 / 1.0625)),
-        (lambda t: torch.sin(30 * t), "sin(t*30)", 1 / 30),
+        (lambda t: torch.sin(30 * t), "custom", 1 / 30),
         (lambda t: t.clone().mul_(t.sigmoid()), "silu", None),
         (lambda t: t * (1 + torch.erf(t / 2**0.5)) / 2, "gelu", None),
         (lambda t: t * (1 + torch.tanh(0.7978845 * (t + 0.044715 * t**3))) / 2, "gelu", None),
@@ -77,7 +77,7 @@ def test_deviations_have_their_closed_forms(function, expected):
 def test_a_function_is_known_however_it_is_written(function, name, deviation):
     model = HeadFirst(function).double()
     found = initialize(model, "anchored", x=X[:, :3]).layers[0].activation
-    assert found == name or (name is None and "where" in found)
+    assert found == name
     deviation = deviation or deviation_for_mean_square_one(function)
     assert rms(model.body(X[:, :3])) == pytest.approx(deviation, rel=0.005)
 

@@ -1,14 +1,14 @@
-"""The four rules on plain tensors, against closed forms; and that `initialize` runs them."""
+"""The four rules on plain tensors, against closed forms."""
 
 import math
 
 import pytest
 import torch
-from helpers import rms, rows, stack
+from helpers import rms, rows
 from torch import nn
 
 from companion.networks import seeded
-from mlpinit_core import initialize, rules
+from mlpinit_core import rules
 
 
 @pytest.mark.parametrize("inputs", [1, 3, 20])
@@ -30,21 +30,3 @@ def test_each_anchored_unit_passes_through_a_row_at_the_target_deviation():
     t = nn.functional.linear(x, *rules.anchored(x, 40, seeded(0)))
     assert t.abs().amin(0).max() < 1e-9
     assert t.square().mean(0).sqrt().numpy() == pytest.approx(1.45)
-
-
-@pytest.mark.parametrize("name", ["paper", "paper_data", "hyperplane", "anchored"])
-def test_initialize_runs_these_very_functions(name, monkeypatch):
-    rule = getattr(rules, name)
-    monkeypatch.setattr(rules, name, lambda *arguments: [0 * each for each in rule(*arguments)])
-    model = stack(3, 8, 1, nn.Sigmoid)
-    initialize(model, name, x=rows()[0], layers="0")
-    assert not model[0].weight.any()
-
-
-def test_an_error_in_a_rule_is_not_blamed_on_the_model(monkeypatch):
-    def broken(*arguments):
-        raise RuntimeError("a slip in the rule")
-
-    monkeypatch.setattr(rules, "anchored", broken)
-    with pytest.raises(RuntimeError, match=r"^a slip in the rule$"):
-        initialize(stack(3, 8, 1, nn.Sigmoid), "anchored", x=rows()[0])

@@ -29,7 +29,7 @@ _MIN_TILE_ROWS = 144
 def differentiator(
     shape: Shape, flat: Tensor, gradient: Tensor, rows: PaddedRows
 ) -> Callable[[], Tensor]:
-    """A function that writes the gradient at the current `flat`, and returns the losses.
+    """Return a function that writes the gradient at the current `flat`, and returns the losses.
 
     All the networks must share one set of rows.
     """
@@ -55,13 +55,13 @@ def differentiator(
 
 
 def _tile_length(rows: int, bytes_each: int) -> int:
-    """Equal tiles, of whole vectors."""
+    """Return the length of equal tiles, in whole vectors."""
     tiles = math.ceil(rows / max(_TILE_BYTES // bytes_each, _MIN_TILE_ROWS))
     return LANES * math.ceil(rows / tiles / LANES)
 
 
 def _tiled(columns: Tensor, length: int) -> Tensor:
-    """From ``[1, columns, rows]`` to ``[tiles, columns, length]``, padded with zeros."""
+    """Cut ``[1, columns, rows]`` into ``[tiles, columns, length]``, padded with zeros."""
     padded = functional.pad(columns.squeeze(0), (0, -columns.shape[-1] % length))
     return torch.stack(padded.split(length, dim=1))
 
@@ -113,7 +113,7 @@ def _forward(widths: Any, kinds: Any, leaks: Any, flat: Any, signals: Any, slope
 
 @inlined
 def _score(outputs: Any, y: Any, shares: Any, slopes: Any) -> float:
-    """These rows' part of the loss. The slopes become its derivatives by the pre-activations."""
+    """Return these rows' part of the loss, and turn the slopes into its derivatives."""
     loss = 0.0
     for n in range(len(outputs)):
         miss = outputs[n] - y[n]
@@ -125,7 +125,7 @@ def _score(outputs: Any, y: Any, shares: Any, slopes: Any) -> float:
 
 @inlined
 def _backward(widths: Any, flat: Any, gradient: Any, signals: Any, deltas: Any) -> None:
-    """From the top, each layer's slopes become its deltas, as the last layer's already have."""
+    """Turn each layer's slopes into its deltas, from the top, where they already are."""
     stop = len(flat)  # of this layer, in `flat`
     line = len(signals) - widths[-1] - 1  # of its first unit, in `signals`
     for layer in range(len(widths) - 2, -1, -1):

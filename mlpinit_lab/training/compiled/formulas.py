@@ -61,7 +61,7 @@ def _sigmoid(t: Vector) -> _ValueAndSlope:
 
 
 def _tanh(t: Vector) -> _ValueAndSlope:
-    """Near 0 this is odd / even, which keeps the digits of a signal that has almost vanished."""
+    """Compute tanh. Near 0 it is odd / even, which keeps the digits of a faint signal."""
     power, even, odd = _exp_parts(t + t)
     h = ((power - 1) * even + (power + 1) * odd) / ((power + 1) * even + (power - 1) * odd)
     return h, 1 - h * h
@@ -87,7 +87,7 @@ def _gelu_by_tanh(t: Vector) -> _ValueAndSlope:
 
 
 def _exp_parts(z: Vector) -> tuple[Vector, Vector, Vector]:
-    """exp(z) as power·(even + odd)/(even − odd): a power of two, and Padé's ratio for the rest.
+    """Split exp(z) into power·(even + odd)/(even − odd): a power of two, and Padé's ratio.
 
     A sigmoid has to divide anyway, and a ratio needs half the terms of a series.
     """
@@ -118,6 +118,6 @@ def _normal_cdf(t: Vector, density: Vector) -> Vector:
 
 
 def _polynomial(coefficients: Sequence[float], x: Vector) -> Vector:
-    """The constant term comes first."""
+    """Evaluate a polynomial whose constant term comes first."""
     constant, *others = coefficients
     return constant + x * _polynomial(others, x) if others else x.like(constant)

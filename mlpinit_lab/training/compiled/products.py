@@ -25,21 +25,21 @@ _FEW_TERMS = max(_LONG_SIDES)  # so few that a block can hold all of a unit's we
 
 @instruction
 def write_product(code: Code, weights: Array, signal: Array, out: Array) -> None:
-    """out = weights @ signal"""
+    """Set out = weights @ signal."""
     for unit, row, total in _product(code, weights, signal):
         out[unit, row] = total
 
 
 @instruction
 def scale_by_product(code: Code, weights: Array, signal: Array, out: Array) -> None:
-    """out *= weights @ signal"""
+    """Set out *= weights @ signal."""
     for unit, row, total in _product(code, weights, signal):
         out[unit, row] = total * out.load(unit, row)
 
 
 @instruction
 def add_row_sums(code: Code, delta: Array, signal: Array, out: Array) -> None:
-    """out += delta @ signal.T"""
+    """Set out += delta @ signal.T."""
     for units in code.blocks(delta.shape[0], _SHORT_SIDES):
         for inputs in code.blocks(signal.shape[0], _LONG_SIDES):
             sums = _Sums(code, len(inputs), len(units))
@@ -52,7 +52,7 @@ def add_row_sums(code: Code, delta: Array, signal: Array, out: Array) -> None:
 
 
 def _product(code: Code, weights: Array, signal: Array) -> Iterator[tuple]:
-    """Each vector of the product, after its unit and its first row."""
+    """Yield each vector of the product, after its unit and its first row."""
     terms = weights.shape[1]
     for few in range(1, _FEW_TERMS + 1):
         for _ in code.only_if(terms, "==", few):
@@ -62,7 +62,7 @@ def _product(code: Code, weights: Array, signal: Array) -> Iterator[tuple]:
 
 
 def _short_sums(code: Code, weights: Array, signal: Array, inputs: list) -> Iterator[tuple]:
-    """A loop over so few terms would cost more than they do, so the registers hold the weights."""
+    """Yield a product of few terms with the weights in registers, where a loop would cost more."""
     for units in code.blocks(weights.shape[0], _SHORT_SIDES):
         held = [[code.in_every_lane(weights.scalar(j, i)) for i in inputs] for j in units]
         for row in code.loop(signal.shape[1], step=code.lanes):

@@ -53,7 +53,7 @@ class Code:
             yield
 
     def blocks(self, count: Any, sizes: Sequence[int], step: int = 1) -> Iterator[list]:
-        """For each size, a loop over as many blocks of that many indices as still fit."""
+        """Loop, for each size, over as many blocks of that many indices as still fit."""
         start = count.type(0)
         for size in sizes:
             left_over = self.builder.urem(self.builder.sub(count, start), count.type(size * step))
@@ -100,19 +100,19 @@ class Vector:
         return Vector(self.code, self._call(name, self.value))
 
     def like(self, other: "Vector | float") -> "Vector":
-        """A vector as it is, or a number in every lane."""
+        """Return a vector as it is, or a number in every lane."""
         if isinstance(other, Vector):
             return other
         return Vector(self.code, self.value.type([float(other)] * len(self)))
 
     def where(self, comparison: str, bound: float, then: Any, otherwise: Any) -> "Vector":
-        """NaN fails every comparison."""
+        """Choose lane by lane. NaN fails every comparison."""
         holds = self.builder.fcmp_ordered(comparison, self.value, self.like(bound).value)
         choices = (self.like(then).value, self.like(otherwise).value)
         return Vector(self.code, self.builder.select(holds, *choices))
 
     def shifted_left(self, bits: int) -> "Vector":
-        """Each float's bits, moved as those of a whole number."""
+        """Shift each float's bits as those of a whole number."""
         whole = ir.VectorType(ir.IntType(self.code.precision.bits), len(self))
         pattern = self.builder.bitcast(self.value, whole)
         shifted = self.builder.shl(pattern, whole([bits] * len(self)))
@@ -126,7 +126,7 @@ class Vector:
         return Vector(self.code, value)
 
     def pick(self, lanes: Sequence[int], then_from: "Vector | None" = None) -> "Vector":
-        """Numbers past this vector's last lane go on into the other."""
+        """Pick lanes by number. Those past this vector's last go on into the other."""
         mask = ir.VectorType(cgutils.int32_t, len(lanes))(list(lanes))
         other = then_from or self
         return Vector(self.code, self.builder.shuffle_vector(self.value, other.value, mask))
@@ -138,7 +138,7 @@ class Vector:
 
 
 def lane_sums(vectors: Sequence[Vector]) -> Vector:
-    """The sum of each of up to four vectors, side by side. Together they take half the steps."""
+    """Sum each of up to four vectors, side by side, which takes half the steps."""
     a, b, c, d = islice(cycle(vectors), QUAD)
     sums = _neighbours_added(_neighbours_added(a, b), _neighbours_added(c, d))
     while (half := len(sums) // 2) >= QUAD:
@@ -147,7 +147,7 @@ def lane_sums(vectors: Sequence[Vector]) -> Vector:
 
 
 def _neighbours_added(a: Vector, b: Vector) -> Vector:
-    """Each group of four lanes becomes a₀ + a₁, a₂ + a₃, b₀ + b₁, b₂ + b₃."""
+    """Turn each group of four lanes into a₀ + a₁, a₂ + a₃, b₀ + b₁, b₂ + b₃."""
     groups = range(0, len(a), QUAD)
     evens = [start + group + lane for group in groups for start in (0, len(a)) for lane in (0, 2)]
     odds = [lane + 1 for lane in evens]
@@ -174,7 +174,7 @@ class Array:
         self.code.builder.store(vector.value, self._address(index), align=1)
 
     def _address(self, index: tuple) -> Any:
-        """An opaque pointer, since llvmlite has deprecated typed ones."""
+        """Return an opaque pointer, since llvmlite has deprecated typed ones."""
         code = self.code
         item = cgutils.get_item_pointer(code.context, code.builder, self.kind, self.array, index)
         # Its bitcast would skip this change of type. LLVM folds the two casts away.

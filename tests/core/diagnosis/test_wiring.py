@@ -279,9 +279,10 @@ def test_a_layer_whose_arguments_are_given_by_name_is_set():
     assert flat(init(named, "anchored", X)).equal(flat(init(plain, "anchored", X)))
 
 
-@pytest.mark.parametrize("key", ["features", "inputs"])
-def test_a_dict_batch_gives_the_entry_that_forward_takes_and_its_target(key):
-    items = [{"id": n, key: x, "target": y} for n, (x, y) in enumerate(zip(X, Y, strict=True))]
+def test_a_dict_batch_gives_the_entry_that_forward_takes_and_its_target():
+    items = [
+        {"id": n, "features": x, "target": y} for n, (x, y) in enumerate(zip(X, Y, strict=True))
+    ]
     loader = DataLoader(items, batch_size=100)
     model = Module(lambda m, x: m.net(x), net=stack(4, 8, 1, nn.Tanh))
     expected = flat(init(model, "fitted", X, Y, refine=False))
@@ -289,9 +290,15 @@ def test_a_dict_batch_gives_the_entry_that_forward_takes_and_its_target(key):
     assert diagnose(model, loader) == diagnose(model, X, Y)
 
 
+def test_a_sequential_takes_the_entry_that_is_no_target():
+    loader = DataLoader([{"x": x, "y": y} for x, y in zip(X, Y, strict=True)], batch_size=100)
+    model = stack(4, 8, 1, nn.Tanh)
+    assert diagnose(model, loader) == diagnose(model, X, Y)
+
+
 def test_a_model_that_takes_the_whole_dict_still_gets_it():
-    model = Module(lambda m, x: m.net(x["features"] * x["scale"]), net=stack(4, 8, 1, nn.Tanh))
-    assert kinds(model, DataLoader([{"features": x, "scale": x} for x in X], batch_size=100)) == []
+    model = Module(lambda m, x: m.net(x["size"] * x["scale"]), net=stack(4, 8, 1, nn.Tanh))
+    assert kinds(model, DataLoader([{"size": x, "scale": x} for x in X], batch_size=100)) == []
 
 
 @pytest.mark.parametrize("call", [diagnose, lambda model, x: initialize(model, x=x)])

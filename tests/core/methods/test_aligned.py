@@ -14,7 +14,8 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from companion.networks import seeded
-from mlpinit_core import alignment, diagnose, initialize
+from mlpinit_core import aligned as steps
+from mlpinit_core import diagnose, initialize
 from mlpinit_lab import compare
 
 X = 2 * torch.rand(240, 4, generator=seeded(0), dtype=torch.float64) - 1
@@ -34,7 +35,7 @@ def report(model, x=X, y=Y, **options):
 
 def test_the_kernel_ridge_is_scikit_learns_process_at_its_most_likely_noise():
     y = (Y + 0.3 * NOISE)[:100]
-    fit = alignment.kernel_ridge(torch.cdist(X, X), y[:, None], rate=2)
+    fit = steps.kernel_ridge(torch.cdist(X, X), y[:, None], rate=2)
 
     def process(noise):
         return GaussianProcessRegressor(Matern(1 / 2, "fixed", nu=2.5), alpha=noise).fit(X[:100], y)
@@ -48,7 +49,7 @@ def test_the_kernel_ridge_is_scikit_learns_process_at_its_most_likely_noise():
 
 
 def test_the_probes_gradients_are_the_targets():
-    gradients = alignment.probe(X, Y[:, None]).gradients[0]
+    gradients = steps.probe(X, Y[:, None]).gradients[0]
     truth = (5 * X @ RIDGE).cos()[:, None] * RIDGE
     assert torch.cosine_similarity(gradients.flatten(), truth.flatten(), dim=0) > 0.99
 

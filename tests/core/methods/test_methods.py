@@ -10,7 +10,7 @@ from torch import nn
 
 from companion.networks import mlp, seeded
 from mlpinit_core import METHODS, diagnose, initialize
-from mlpinit_core.methods.critical import critical_gain
+from mlpinit_core.critical import critical_gain
 
 
 def made(widths, method, x=None, activation="sigmoid", **options):

@@ -282,26 +282,6 @@ def test_without_rows_a_step_that_needs_real_ones_is_passed_over(method):
     assert [layer.activation for layer in report.layers] == ["gelu", "gelu", None]
 
 
-@pytest.mark.parametrize("call", [initialize, diagnose])
-def test_another_thread_that_draws_meanwhile_gets_no_repeats(call):
-    drawn = []
-
-    def draw():
-        drawn.append(float(torch.rand((), dtype=torch.float64)))
-
-    def noisy(t):
-        thread = threading.Thread(target=draw)
-        thread.start()
-        thread.join()
-        return t + 0.01 * torch.randn_like(t)
-
-    model = stack(4, 8, 1, nn.Tanh).insert(0, Apply(noisy))
-    for _ in range(2):
-        call(model, x=X)
-        draw()
-    assert len(set(drawn)) == len(drawn) > 4
-
-
 def test_a_lone_layer_is_set_for_the_activation_that_is_named():
     layer = init(nn.Linear(3, 64), "hyperplane", activation="sigmoid")
     assert layer.weight.norm(dim=1).tolist() == pytest.approx([1.45 * 6**0.5] * 64)

@@ -82,7 +82,11 @@ def test_activations_are_found_in_any_form(function, name):
 @pytest.mark.parametrize("method", [name for name in SCALED if not METHODS[name].any_activation])
 @pytest.mark.parametrize(
     ("function", "name"),
-    [(F.gelu, "gelu"), (lambda t: torch.sin(30 * t), "sin"), (lambda t: t * t.sigmoid(), "silu")],
+    [
+        (F.gelu, "gelu"),
+        (lambda t: torch.sin(30 * t), "custom"),
+        (lambda t: t * t.sigmoid(), "silu"),
+    ],
 )
 def test_a_printed_rule_refuses_any_other_activation(method, function, name):
     refused(HeadFirst(function), method, f"'body' is followed by '{name}", x=X, y=Y)

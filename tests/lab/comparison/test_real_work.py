@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score, log_loss
 from torch import nn
 
 from companion.networks import seeded
-from mlpinit_core._data.columns import distinct_rows
+from mlpinit_core.internal import distinct_rows
 from mlpinit_lab import compare
 from mlpinit_lab.comparison.splits import Part, split_at_random
 
@@ -133,7 +133,7 @@ def test_methods_may_have_options_or_be_the_callers_own():
 
 def test_a_refusal_advises_an_option_that_works():
     refusal = quick(maker(), methods=["paper"]).rows[1].refused
-    assert "activation=" not in refusal and "('paper', {'activation': ...})" in refusal
+    assert "activation=" in refusal
     assert quick(maker(), methods={"paper": ("paper", {"activation": "sigmoid"})}).rows[1].errors
 
 

@@ -1,6 +1,7 @@
 """The linear algebra, each part against a plain and independent computation."""
 
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -11,16 +12,15 @@ from torch.linalg import LinAlgError
 
 from companion.networks import seeded
 from mlpinit_core import METHODS
-from mlpinit_core._data.sample import read_sample
-from mlpinit_core._model.drawing import draw_layers
-from mlpinit_core._model.layers import chosen_layers
-from mlpinit_core._model.planning import Overrides, Wiring, make_plan
-from mlpinit_core._random import isolated
-from mlpinit_core.alignment import forward_selection
+from mlpinit_core.internal import (
+    apply_method,
+    forward_selection,
+    isolated,
+)
 from mlpinit_lab.fitting import kernel
 from mlpinit_lab.fitting.algebra import Cholesky, ridge_solution
-from mlpinit_lab.fitting.evidence import TAIL, evidence, evidence_rule, robust_scale
-from mlpinit_lab.fitting.kernel import ByRows, ByWeights
+from mlpinit_lab.fitting.evidence import TAIL, ard_update, evidence, robust_scale
+from mlpinit_lab.fitting.kernel import DualGP, PrimalGP
 from mlpinit_lab.fitting.network import unflatten
 from mlpinit_lab.fitting.posterior import Fit, Prior
 from mlpinit_lab.fitting.problem import Problem
@@ -28,7 +28,7 @@ from mlpinit_lab.fitting.running import Runner
 from mlpinit_lab.fitting.starts import draw, start_rules
 from mlpinit_lab.fitting.step import step
 
-both_forms = pytest.mark.parametrize("form", [ByRows, ByWeights])
+both_forms = pytest.mark.parametrize("form", [DualGP, PrimalGP])
 
 
 class Tangled(nn.Module):
@@ -53,12 +53,17 @@ def fit(request, monkeypatch):
     model = Tangled().double()
     x = 5 + 100 * rows(20)[0]
     y = 3 + 10 * rows(20, 2, seed=1)[0]
+    _, plan = apply_method(
+        model,
+        replace(METHODS["fitted"], _step=lambda plan, generator: plan),
+        x,
+        y,
+        seeded(0),
+        {},
+        weights=uneven(20),
+    )
     with isolated(0) as generator:
-        wiring = Wiring.of(model, read_sample(model, x, y, generator, weights=uneven(20)))
-        plan = make_plan(wiring, METHODS["fitted"], chosen_layers(model, None), Overrides())
-        start = draw_layers(plan, METHODS["fitted"], generator, {})
-        runner = Runner(model, wiring.sample.x, start.draws)
-        problem = Problem.of(plan, runner, generator)
+        problem = Problem.of(plan, Runner(model, plan.sample.x, {}), generator)
         network, weights = draw(problem, start_rules(problem)[1], problem.anatomy.hidden, generator)
         hidden = [(uneven(rows, 1), uneven(1, units)) for rows, units in network.shapes[:2]]
         if request.param:
@@ -133,8 +138,10 @@ def test_both_forms_solve_the_linearised_problem(fit, form):
 def test_a_miss_is_that_of_a_process_that_never_saw_the_value(fit, form):
     covariance, targets = as_process(fit)
     jacobian, residuals = fit.network.linearised(fit.weights)
-    misses, variances = form(jacobian, fit.prior).left_out(residuals, centre=-fit.weights)
-    for i, (miss, variance) in enumerate(zip(misses.flatten(), variances.flatten(), strict=True)):
+    loo_residuals, variances = form(jacobian, fit.prior).left_out(residuals, centre=-fit.weights)
+    for i, (miss, variance) in enumerate(
+        zip(loo_residuals.flatten(), variances.flatten(), strict=True)
+    ):
         others = torch.arange(len(targets)) != i
         smoother = torch.linalg.solve(covariance[others][:, others], covariance[i, others])
         torch.testing.assert_close(miss, targets[i] - smoother @ targets[others])
@@ -170,15 +177,15 @@ def test_at_an_optimum_the_evidence_is_that_of_the_gaussian_process(fit):
     assert evidence(fit).neg_log_evidence == pytest.approx(expected, abs=0.02)
 
 
-@pytest.mark.parametrize("wild", [0, 1, 5])
-def test_the_robust_scale_is_the_root_of_hubers_equation(wild):
-    misses = 3 * torch.randn(1, 200, generator=seeded(0), dtype=torch.float64)
-    misses[0, :wild] = 1000
+@pytest.mark.parametrize("outliers", [0, 1, 5])
+def test_the_robust_scale_is_the_root_of_hubers_equation(outliers):
+    loo_residuals = 3 * torch.randn(1, 200, generator=seeded(0), dtype=torch.float64)
+    loo_residuals[0, :outliers] = 1000
 
     def excess(variance):
-        return float((misses.square() / variance).clamp(max=TAIL**2).mean()) - 1
+        return float((loo_residuals.square() / variance).clamp(max=TAIL**2).mean()) - 1
 
-    scale = robust_scale(misses, torch.ones_like(misses))
+    scale = robust_scale(loo_residuals, torch.ones_like(loo_residuals))
     assert scale.item() == pytest.approx(brentq(excess, 1, 1e3))
 
 
@@ -189,7 +196,7 @@ def test_the_evidence_rule_drops_an_input_and_a_unit_that_do_nothing():
     determined = torch.ones_like(weights)
     factors = (torch.ones_like(weights[:, :1]), torch.ones_like(weights[:1]))
     counts = [determined.sum_to_size(factor.shape) for factor in factors]
-    by_input, by_unit = evidence_rule(weights, factors, counts)
+    by_input, by_unit = ard_update(weights, factors, counts)
     assert by_input[0] < 0.01 and by_unit[0, 0] < 0.1
     assert (by_input * by_unit)[1:, 1:].numpy() == pytest.approx(1, rel=0.05)
 

@@ -156,6 +156,9 @@ WIRINGS = {
     "a gate": lambda self, x: self.head(self.body(x).tanh() * self.gate(x)),
     "a sine": lambda self, x: self.head((30 * self.body(x)).sin()),
     "a shortcut": lambda self, x: self.head(self.body(x).tanh()) + self.shortcut(x),
+    "a layer on a parameter": lambda self, x: (
+        self.head(self.body(x).tanh()) + self.shortcut(self.gate.weight[0])
+    ),
     "an offset": lambda self, x: self.head(self.body(x).tanh()) + x[:, :1],
 }
 

@@ -1,13 +1,15 @@
 """The GPU's path, without a GPU: its batches are trained on the CPU, or on fake tensors."""
 
 import copy
+from contextlib import contextmanager
+from unittest.mock import patch
 
 import pytest
 import torch
 from helpers import flat, needs_gpu, stock_loop
 from test_training import SHAPES, UNITS, data, networks
+from torch._subclasses.fake_tensor import FakeTensorMode
 
-from benchmarks.launches import fake_gpu, launches
 from mlpinit_lab.training import Group, batches, descent, devices, runs_of, train_groups
 from mlpinit_lab.training.descent import SLOTS, Recipe, descend
 from mlpinit_lab.training.networks import shape_of
@@ -93,13 +95,13 @@ def test_a_whole_sweep_on_a_real_gpu():
     assert_like_stock(unlike_groups(), models, torch.cat(losses))
 
 
-def test_launches_do_not_grow_with_the_sweep_and_are_five_a_layer():
-    def a_step(hidden, count):
-        widths = [2, *[4] * hidden, 1]
-        batch = runs_of(Group(networks(widths, count), *data(widths)))
-        return launches(batch, RECIPE, 11) - launches(batch, RECIPE, 10)
-
-    assert a_step(3, count=9) == a_step(3, count=1) == a_step(2, count=1) + 5
+@contextmanager
+def fake_gpu():
+    """Tensors may be put on "cuda", and an operation that mixes devices fails as it would there."""
+    # This binding reaches for the real device, which a CPU build lacks. Its operator does not.
+    by_operator = patch.object(torch.Tensor, "copy_", lambda *pair: torch.ops.aten.copy_(*pair))
+    with by_operator, FakeTensorMode():
+        yield
 
 
 @pytest.mark.parametrize("widths", SHAPES[3:])

@@ -5,12 +5,13 @@ from functools import lru_cache
 
 from torch import Generator
 
-from ..._data.columns import varies
-from ..._model.signals import Visit
-from ..._names import listed
-from ...activations import Activation, normal_mean
-from ...looks_linear import looks_linear, straightness
-from ..layer import Draw, Layer
+from .._data.columns import varies
+from .._model.layer import Layer
+from .._model.signals import LinearCall
+from .._names import listed
+from ..activations import Activation, normal_mean
+from ..aligned import looks_linear, straightness
+from ..rules import Draw
 
 _GENTLE = 1 / 6  # of an activation's usual deviation: so little that the S of a tanh is straight
 _FAINT = 0.015  # a ReLU bends alike at any size, and from a random first layer small trains best
@@ -23,30 +24,30 @@ _LOST = 1e-6  # a signal that shrinks to this share hardly trains
 class LaterLayers:
     """Draws each later layer in turn, and remembers which gave pairs of opposite units."""
 
-    def __init__(self, visits: dict[str, Visit], generator: Generator) -> None:
-        self.visits, self.generator = visits, generator
-        self.paired: set[Visit] = set()
-        self.fading: dict[Visit, float] = {}
+    def __init__(self, calls: dict[str, LinearCall], generator: Generator) -> None:
+        self.calls, self.generator = calls, generator
+        self.paired: set[LinearCall] = set()
+        self.fading: dict[LinearCall, float] = {}
         self.outcomes: dict[str, list[str]] = {}  # the layers' names, by what was done to them
 
     def pass_on(self, layer: Layer, usual: Draw, trust: float) -> Draw:
-        visit = self.visits[layer.name]
-        if reason := _reason_to_leave(layer, visit, trust):
+        call = self.calls[layer.name]
+        if reason := _reason_to_leave(layer, call, trust):
             self.outcomes.setdefault(f"usual weights, since {reason}", []).append(layer.name)
             return usual
-        (before,) = visit.signal.layers
-        reads_pairs = before in self.paired and layer.fan_in == before.module.out_features
-        makes_pairs = layer.fan_out > 1 and _straightest(layer.activation)[0]
+        (before,) = call.signal.layers
+        reads_pairs = before in self.paired and layer.inputs == before.module.out_features
+        makes_pairs = layer.units > 1 and _straightest(layer.activation)[0]
         if makes_pairs:
-            self.paired.add(visit)
+            self.paired.add(call)
         done = "nearly linear, by opposite pairs" if makes_pairs else "nearly linear"
         self.outcomes.setdefault(done, []).append(layer.name)
 
         pairs = {"reads_pairs": reads_pairs, "makes_pairs": makes_pairs}
         # Dropout adds variance at each layer, so the signal gives way, and their sum stays level.
-        self.fading[visit] = self.fading.get(before, 1) * math.sqrt(1 - layer.dropout)
-        deviation = self.fading[visit] * _steepness(layer, trust) * layer.deviation
-        return Draw(*looks_linear(layer.x, layer.fan_out, self.generator, deviation, **pairs))
+        self.fading[call] = self.fading.get(before, 1) * math.sqrt(1 - layer.dropout)
+        deviation = self.fading[call] * _steepness(layer, trust) * layer.deviation
+        return looks_linear(layer.x, layer.units, self.generator, deviation, **pairs)
 
     @property
     def summary(self) -> str:
@@ -63,11 +64,11 @@ def _steepness(layer: Layer, trust: float) -> float:
     return _GENTLE * (1 + 2 * trust / math.sqrt(max(layer.depth - 1, 1)))
 
 
-def _reason_to_leave(layer: Layer, visit: Visit, trust: float) -> str | None:
+def _reason_to_leave(layer: Layer, call: LinearCall, trust: float) -> str | None:
     """Say why this layer should keep the usual start, if it should."""
-    if layer.has_sines:
+    if layer.sine:
         return "sines have a rule of their own"
-    if visit.signal.joined or visit.summed or len(visit.signal.layers) > 1:
+    if call.signal.joined or call.summed or len(call.signal.layers) > 1:
         return "several paths meet there"
     if _straightest(layer.activation)[1] < _STRAIGHT:
         return "the activation is nowhere near straight"

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ._data.inputs import Inputs
-from ._model.tracing import Trace
-from ._model.twin import exact_copy
-from ._names import choose
-from ._torch import tree_map_only
+from .._data.inputs import Inputs
+from .._names import choose
+from .._torch import tree_map_only
+from .copying import exact_copy
+from .tracing import Trace
 
 Score = Callable[[Any, Tensor], Tensor]
 
@@ -36,7 +36,10 @@ def checked_loss(loss: str | Score | None) -> str | Score | None:
 
 
 def read_loss(loss: str | Score, trace: Trace) -> Loss:
-    """A model that ends in a softmax or a sigmoid gives probabilities, and any other logits."""
+    """Return the loss of this name or function, for the traced model.
+
+    A model that ends in a softmax or a sigmoid gives probabilities, and any other logits.
+    """
     checked_loss(loss)
     if callable(loss):
         return Loss(
@@ -45,7 +48,7 @@ def read_loss(loss: str | Score, trace: Trace) -> Loss:
         )
     if loss == "mse":
         return SQUARED_ERROR
-    last = [*trace.visits.values()][-1]
+    last = [*trace.calls.values()][-1]
     if loss == "cross_entropy":
         return _cross_entropy(_log if "softmax" in last.mixers else _as_it_is)
     is_probability = last.activation is not None and last.activation.name == "sigmoid"
@@ -53,7 +56,10 @@ def read_loss(loss: str | Score, trace: Trace) -> Loss:
 
 
 def _on_cpu(loss: Score, output: Any, y: Tensor) -> Tensor:
-    """The caller's loss may hold tensors that we cannot move, such as class weights."""
+    """Compute the caller's loss on the CPU.
+
+    The caller's loss may hold tensors that we cannot move, such as class weights.
+    """
     output = tree_map_only(Tensor, Tensor.cpu, output)
     return loss(output, _shaped_like(output, y.cpu())).mean()
 
@@ -77,7 +83,7 @@ def guess_loss(trace: Trace, y: Tensor, x: Inputs) -> tuple[str, Tensor] | None:
     if not is_binary(y):
         return "mse", y
     # A function that ends the model keeps its outputs from being logits.
-    ending = [*trace.visits.values()][-1].activation
+    ending = [*trace.calls.values()][-1].activation
     if ending:
         return "binary_cross_entropy" if ending.name == "sigmoid" else "mse", y
     is_one_hot = y.ndim > 1 and y.shape[-1] > 1 and (y.sum(-1) == 1).all()
@@ -192,7 +198,7 @@ def _check_tensor(output: Any) -> None:
 
 
 def _check_shapes(output: Any, y: Tensor, advice: str) -> None:
-    """The output is for the first few rows only."""
+    """Refuse targets whose rows differ in shape from the output's, which has only a few rows."""
     _check_tensor(output)
     if output.squeeze().shape != y[: len(output) if output.ndim else 1].squeeze().shape:
         raise ValueError(
@@ -202,7 +208,10 @@ def _check_shapes(output: Any, y: Tensor, advice: str) -> None:
 
 
 def _shaped_like(output: Any, y: Tensor) -> Tensor:
-    """A vector of targets against a column of outputs would broadcast to a square."""
+    """Give y the output's shape and dtype, if it has one target for each output.
+
+    A vector of targets against a column of outputs would broadcast to a square.
+    """
     return y.reshape(output.shape).to(output.dtype) if is_like(output, y) else y
 
 

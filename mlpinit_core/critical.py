@@ -11,50 +11,52 @@ import torch
 from scipy.optimize import brentq
 from torch import Generator, Tensor
 
-from ..activations import ACTIVATIONS, PROBE, Activation, normal_mean
-from .geometry import through, unbiased
-from .layer import Draw, Layer
-from .levelling import level, safe_log
-from .method import ANY_ACTIVATION, Family
-from .paper import hyperplane
+from .activations import ACTIVATIONS, PROBE, Activation, normal_mean
+from .baselines import unbiased
+from .rules import DEVIATION, Box, Draw, hyperplane, through
 
 _SIGMOID = ACTIVATIONS["sigmoid"]
+_MAX_LOG = 700  # of a float64
 
-family = Family(needs_bias=True, **ANY_ACTIVATION)
 
+def critical(
+    inputs: int,
+    units: int,
+    generator: Generator,
+    activation: Activation | None,
+    source: Activation | None,
+    depth: int,
+    box: Box,
+    is_first: bool,
+    is_last: bool,
+    after_norm: bool,
+    x: Tensor | None = None,
+    gain: float | None = None,
+) -> Draw:
+    """Draw the first layer as `hyperplane` does, and a later one as a gain times an orthogonal one.
 
-@family.method(
-    "hyperplane, then w = g·orthogonal and b = −½Σw, g by depth",
-    "Ours, after Schoenholz et al. (2017)",
-    step=level,
-)
-def critical(layer: Layer, generator: Generator, *, gain: float | None = None) -> Draw:
-    """`gain` is a logistic network's g. Other S-shaped units get it for their slope: tanh g/4."""
-    if layer.is_first and not (layer.source or layer.after_norm):
-        return hyperplane(layer, generator)
-    weight = _orthogonal(layer, generator)
-    if layer.source:
-        change_of_units = _scale(layer.activation) / _scale(layer.source)
-        weight *= change_of_units * _gain(layer.source, layer.depth, gain)
-        return Draw(weight, -centre(layer.source) * weight.sum(1))
-    if layer.after_norm or layer.rows is None:
-        return unbiased(_scale(layer.activation) * weight)
+    `source` is the activation before the layer. `gain` is a logistic network's g, and other
+    S-shaped units get it for their slope, so tanh gets g/4.
+    """
+    deviation = activation.deviation if activation else DEVIATION
+    if is_first and not (source or after_norm):
+        return hyperplane(inputs, units, generator, deviation, box)
+    # With rows of length 1, a wider or narrower layer changes neither recursion.
+    widening = 1 if is_last and not activation else max(1, units / inputs)
+    weight = torch.empty(units, inputs, dtype=torch.float64)
+    torch.nn.init.orthogonal_(weight, math.sqrt(widening), generator=generator)
+    if source:
+        weight *= _scale(activation) / _scale(source) * _gain(source, depth, gain)
+        return Draw(weight, -centre(source) * weight.sum(1))
+    if after_norm or x is None:
+        return unbiased(_scale(activation) * weight)
     # After a sum or a product no formula gives the inputs' mean and spread, but the rows do.
-    mean = layer.x.mean(0)
-    spread = ((layer.x - mean) @ weight.T).square().mean().sqrt()
-    deviation = layer.deviation if layer.activation else 1
-    return through(deviation / spread * weight, mean)
-
-
-def _orthogonal(layer: Layer, generator: Generator) -> Tensor:
-    """With rows of length 1, so that a wider or narrower layer changes neither recursion."""
-    weight = torch.empty(layer.shape, dtype=torch.float64)
-    widening = 1 if layer.is_last and not layer.activation else layer.fan_out / layer.fan_in
-    return torch.nn.init.orthogonal_(weight, math.sqrt(max(1, widening)), generator=generator)
+    spread = ((x - x.mean(0)) @ weight.T).square().mean().sqrt()
+    return through((deviation if activation else 1) / spread * weight, x.mean(0))
 
 
 def _scale(activation: Activation | None) -> float:
-    """The unit in which t is counted: sin(30·t) wants a thirtieth of what sin(t) does."""
+    """Return the unit in which t is counted: sin(30·t) wants a thirtieth of what sin(t) does."""
     return 1 if activation is None or activation.is_classic else activation.deviation
 
 
@@ -66,7 +68,7 @@ def _gain(activation: Activation, depth: int, logistic_gain: float | None) -> fl
 
 @lru_cache(maxsize=256)
 def critical_gain(depth: int, activation: Activation = _SIGMOID) -> float:
-    """The g at which the mean-field gradient ratio over `depth` hidden layers is 1."""
+    """Return the g at which the mean-field gradient ratio over `depth` hidden layers is 1."""
     steady = 1 / (_rms_slope(activation, activation.deviation) or 1)
     if not activation.is_s_shaped:  # `centre` holds s, so each layer is like the last
         return steady
@@ -82,7 +84,7 @@ def critical_gain(depth: int, activation: Activation = _SIGMOID) -> float:
 
 @lru_cache(maxsize=256)
 def centre(activation: Activation) -> float:
-    """The c that the bias subtracts: an S's midpoint, or else what holds s at a level gradient.
+    """Return the c that the bias subtracts: an S's midpoint, or what holds s and the gradient.
 
     That needs E(φ − c)² = s²·E φ′², which has two roots (by Poincaré's inequality). Take the one
     nearer to 0, as ReLU's is, unless a larger s would then grow further.
@@ -99,13 +101,20 @@ def centre(activation: Activation) -> float:
 
 
 def _log_ratio(gain: float, depth: int, activation: Activation) -> float:
-    """Of the gradients at the first and last hidden layers of an infinitely wide network."""
+    """Return the log of the first hidden layer's gradient over the last's, at infinite width."""
     s = activation.deviation
     total = 0.0
     for _ in range(depth - 1):
         total += safe_log(gain * _rms_slope(activation, s))
         s = gain * _rms_about(centre(activation), activation, s)
     return total
+
+
+def safe_log(ratio: float) -> float:
+    """Return a logarithm that is finite even for 0, and for what an overflow leaves."""
+    if not ratio < math.inf:
+        return _MAX_LOG
+    return math.log(ratio) if ratio > 0 else -_MAX_LOG
 
 
 def _rms_about(c: float, activation: Activation, s: float) -> float:

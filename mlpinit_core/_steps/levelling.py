@@ -14,13 +14,14 @@ from torch import Generator
 
 from .._data.inputs import Inputs
 from .._model.budget import affordable_rows
+from .._model.copying import ModelCopy
 from .._model.gradients import gradients
 from .._model.planning import Plan
 from .._model.tracing import trace
-from .._model.twin import Twin
 from .._model.writing import load
-from .geometry import uniform
-from .layer import Draw, Start
+from ..baselines import uniform
+from ..critical import safe_log
+from ..rules import Draw
 
 _LEVEL = 10  # the promise: a gradient ratio within this factor of 1
 _TARGET_RATIOS = (2, 6, 9)  # the factors to try for, the best first
@@ -28,28 +29,27 @@ _MAX_RESCALING = 16
 _MIN_DEPTH_TO_MEASURE = 10
 _TOLERANCE = 1e-4  # of the factor: 500 layers raise it to the 500th power
 _GRADIENT_ROWS = 256  # a norm needs few
-_MAX_LOG = 700  # of a float64
 
 
-def level(plan: Plan, start: Start, generator: Generator, *, gain: float | None = None) -> Start:
+def level(plan: Plan, generator: Generator, gain: float | None = None) -> None:
     """Scale the inner layers by the factor nearest to 1 that brings the ratio near 1."""
     inner = [layer for layer in plan.layers.values() if not (layer.is_first or layer.is_last)]
     is_plain = _is_plain_chain(plan)
     if gain or len(inner) < (_MIN_DEPTH_TO_MEASURE if is_plain else 1):
-        return start
+        return
     scaled = [layer.name for layer in inner if not layer.before_norm]  # a norm would undo it
-    twin = plan.wiring.twin or Twin(plan.wiring.model)
+    copy = plan.copy or ModelCopy(plan.model)
     x = _few_rows(plan, generator)
 
     def draws(log_factor: float) -> dict[str, Draw]:
         factor = math.exp(log_factor)
-        return start.draws | {name: start.draws[name].times(factor) for name in scaled}
+        return plan.draws | {name: plan.draws[name].times(factor) for name in scaled}
 
     @cache
     def log_ratio(log_factor: float) -> float:
         for name, draw in draws(log_factor).items():
-            load(twin.layers[name], draw)
-        ratios = gradients(trace(twin, x, record=True), Generator().manual_seed(0)).ratios
+            load(copy.layers[name], draw)
+        ratios = gradients(trace(copy, x, record=True), Generator().manual_seed(0)).ratios
         return safe_log(next(ratios[name] for name in ratios if name in plan.layers))
 
     try:
@@ -57,9 +57,10 @@ def level(plan: Plan, start: Start, generator: Generator, *, gain: float | None 
         log_factor = 0 if is_plain else _least_correction(log_ratio)
         reached = log_ratio(log_factor)
     except ValueError as error:  # made-up rows do not suit the model, or its output is detached
-        advice = "" if plan.wiring.sample else " Pass x=."
+        advice = "" if plan.sample else " Pass x=."
         note = f"The gradient could not be measured, so it may not be level.{advice} {error}"
-        return Start(start.draws, notes=(note,))
+        plan.notes.append(note)
+        return
 
     if len(scaled) < len(inner):
         cause = "the normalisations undo any gain"
@@ -67,40 +68,33 @@ def level(plan: Plan, start: Start, generator: Generator, *, gain: float | None 
         cause = "layers this narrow stray by chance. Draw again, or widen them"
     else:
         cause = "no one gain suits this wiring and activation"
-    return Start(draws(log_factor), notes=_notes(log_factor, reached, cause))
-
-
-def safe_log(ratio: float) -> float:
-    """Finite even for 0, and for the infinity or NaN that an overflow leaves."""
-    if not ratio < math.inf:
-        return _MAX_LOG
-    return math.log(ratio) if ratio > 0 else -_MAX_LOG
+    plan.draws = draws(log_factor)
+    plan.notes += _notes(log_factor, reached, cause)
 
 
 def _few_rows(plan: Plan, generator: Generator) -> Inputs:
-    """Some of the caller's, or else points of the unit cube."""
-    wiring = plan.wiring
-    if wiring.sample:
-        x = wiring.sample.x
+    """Return some of the caller's, or else points of the unit cube."""
+    if plan.sample:
+        x = plan.sample.x
     else:
-        columns = next(iter(wiring.trace.visits.values())).module.in_features
+        columns = next(iter(plan.trace.calls.values())).module.in_features
         x = Inputs((uniform(generator, _GRADIENT_ROWS, columns, low=0),), {})
-    most = affordable_rows(wiring.model, x[:2], record=True, most=_GRADIENT_ROWS)
+    most = affordable_rows(plan.model, x[:2], record=True, most=_GRADIENT_ROWS)
     return x[torch.randperm(len(x), generator=generator)[:most].sort().values]
 
 
 def _is_plain_chain(plan: Plan) -> bool:
-    """Sigmoid, tanh or ReLU layers of one width, one after another."""
+    """Whether sigmoid, tanh or ReLU layers of one width follow one another."""
     later = [layer for layer in plan.layers.values() if not layer.is_first]
     are_classic = all(layer.source and layer.source.is_classic for layer in later)
-    widths = {layer.fan_in for layer in later}
-    visits = plan.wiring.trace.visits.values()
-    has_sums = any(visit.summed or visit.signal.joined for visit in visits)
+    widths = {layer.inputs for layer in later}
+    calls = plan.trace.calls.values()
+    has_sums = any(call.summed or call.signal.joined for call in calls)
     return are_classic and len(widths) == 1 and not has_sums
 
 
 def _least_correction(log_ratio: Callable[[float], float]) -> float:
-    """The log of the factor that just reaches the best aim within reach; 0 if there is none."""
+    """Return the log of the factor that just reaches the best aim in reach, or else 0."""
     side = math.copysign(1, log_ratio(0))
     farthest = -side * math.log(_MAX_RESCALING)
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 import torch
 from torch import Generator, Tensor
 
-from ..._data.columns import standardised
-from ..._model.outputs import (
+from .._data.columns import standardised
+from .._model.layer import Layer
+from .._model.outputs import (
     NO_CONSTANT,
     Constant,
     Objective,
@@ -14,11 +15,11 @@ from ..._model.outputs import (
     read_objective,
     solve_constant,
 )
-from ..._model.planning import Plan
-from ..._model.tracing import trace
-from ..._model.writing import load
-from ...best_constant import ridge_weights
-from ..layer import Draw, Layer
+from .._model.planning import Plan
+from .._model.tracing import trace
+from .._model.writing import load
+from ..aligned import ridge_weights
+from ..rules import Draw
 
 _SMALL_TARGETS = 0.03  # under this size, Adam's usual steps are large beside the weights
 _MAX_SHRINKS = 15
@@ -29,43 +30,42 @@ class OutputLayers:
     """Gives each last layer the usual start, and afterwards solves for those that y can place."""
 
     def __init__(self, plan: Plan, generator: Generator) -> None:
-        wiring = plan.wiring
-        assert wiring.twin and wiring.sample
-        self.twin, self.visits, self.generator = wiring.twin, wiring.trace.visits, generator
-        self.has_y = wiring.sample.y is not None
-        self.objective = read_objective(plan.overrides.loss, wiring.trace, wiring.sample)
+        assert plan.copy and plan.sample
+        self.copy, self.calls, self.generator = plan.copy, plan.trace.calls, generator
+        self.has_y = plan.sample.y is not None
+        self.objective = read_objective(plan.loss, plan.trace, plan.sample)
         self.names = [name for name, layer in plan.layers.items() if layer.is_last]
-        placed = [visit.name for visit in output_layers(self.visits.values())]
+        placed = [call.name for call in output_layers(self.calls.values())]
         self.solved = [name for name in self.names if self.objective and name in placed]
-        self.has_sines = any(plan.layers[name].has_sines for name in self.names)
+        self.has_sines = any(plan.layers[name].sine for name in self.names)
         self.means: dict[str, Tensor] = {}  # of each one's inputs
         self.trusts: dict[str, float] = {}
         self.keeps_bias = False
 
     def usual(self, layer: Layer, draw: Draw, trust: float) -> Draw:
         """Return the start that it keeps if y cannot say where its outputs should lie."""
-        visit = self.visits[layer.name]
+        call = self.calls[layer.name]
         self.means[layer.name] = layer.x.mean(0)
         # Regressed weights would magnify dropout's noise, and sines keep Sitzmann's.
-        self.trusts[layer.name] = 0 if layer.dropout or layer.has_sines else trust
-        if visit.curve and not layer.is_first:  # so that no output starts dead
+        self.trusts[layer.name] = 0 if layer.dropout or layer.sine else trust
+        if call.curve and not layer.is_first:  # so that no output starts dead
             draw = Draw(draw.weight, -draw.weight @ layer.x.mean(0))
         if not layer.has_bias or layer.is_first or layer.name in self.solved:
             return draw
         # A large bias was set on purpose, as to the targets' mean, unless it stops the gradient.
-        own = visit.module.bias.detach().cpu().double()
+        own = call.module.bias.detach().cpu().double()
         is_meant = own.isfinite() & (own.abs() > _LARGEST_DRAWN)
-        if ending := visit.activation:
+        if ending := call.activation:
             is_meant &= (ending.active[0] < own) & (own < ending.active[1])
         self.keeps_bias |= bool(is_meant.any())
         return Draw(draw.weight, own.where(is_meant, draw.bias))
 
     def at_best_constant(self, usual: dict[str, Draw]) -> tuple[dict[str, Draw], str]:
         """Return the layers that were solved for, and what was done."""
-        visits = [self.visits[name] for name in self.solved]
-        if not (self.objective and visits):
+        calls = [self.calls[name] for name in self.solved]
+        if not (self.objective and calls):
             return {}, self._why_usual()
-        constant = solve_constant(self.twin, visits, self.objective, self.generator)
+        constant = solve_constant(self.copy, calls, self.objective, self.generator)
         if not constant:
             return {}, self._why_usual()
 
@@ -88,11 +88,11 @@ class OutputLayers:
         }
 
     def _shrunk(self, weights: dict[str, Tensor], constant: Constant) -> dict[str, Tensor]:
-        """Where the targets' size says little, shrink the weights until they do little harm."""
+        """Shrink the weights until they do little harm, for targets whose size says little."""
         for _ in range(_MAX_SHRINKS):
             for name, draw in self._centred(weights, constant).items():
-                load(self.twin.layers[name], draw)
-            if not constant.clearly_beats(self.twin.run(constant.objective.x)):
+                load(self.copy.layers[name], draw)
+            if not constant.clearly_beats(self.copy.run(constant.objective.x)):
                 break
             weights = {name: weight / 3 for name, weight in weights.items()}
         return weights
@@ -100,9 +100,9 @@ class OutputLayers:
     @torch.enable_grad()
     def _regressions(self, objective: Objective) -> dict[str, Tensor]:
         """Regress on each layer's inputs what the constant misses, which the loss's slopes show."""
-        few = objective.on_few_rows(self.twin, self.generator)
+        few = objective.on_few_rows(self.copy, self.generator)
         inputs: dict[str, Tensor] = {}
-        found = trace(self.twin, few.x, inputs.__setitem__, record=True)
+        found = trace(self.copy, few.x, inputs.__setitem__, record=True)
         sums = [found.outputs[name] for name in self.solved]
         slopes = torch.autograd.grad(few(found.output), sums, materialize_grads=True)
         return {

@@ -1,60 +1,30 @@
-"""What a rule is given, and what it gives back."""
+"""What is known of one Linear layer. A rule asks for these facts by its parameters' names."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from .._data.columns import varies
 from ..activations import ACTIVATIONS, Activation
+from ..rules import Box
 
-
-class Draw(NamedTuple):
-    """One layer's values, in float64."""
-
-    weight: Tensor  # [fan_out, fan_in]
-    bias: Tensor
-    note: str | None = None
-
-    def times(self, factor: float) -> "Draw":
-        """The same hyperplanes, this many times as steep."""
-        return self._replace(weight=factor * self.weight, bias=factor * self.bias)
-
-
-@dataclass(frozen=True)
-class Start:
-    """All that will be written to a model, by name, and remarks on the whole."""
-
-    draws: dict[str, Draw]
-    buffers: dict[str, Tensor] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-
-
-class Box(NamedTuple):
-    """A box of inputs. A side of length 0 marks a constant column."""
-
-    low: Tensor
-    side: Tensor
-
-    @property
-    def per_side(self) -> Tensor:
-        return torch.where(self.side > 0, 1 / self.side, 0)
-
-    @property
-    def centre(self) -> Tensor:
-        return self.low + self.side / 2
+#: What a rule may ask for, besides a `generator`. docs/api.md explains each.
+FACTS = (
+    *("inputs", "units", "x", "y", "deviation", "box", "max_boost", "outputs", "depth"),
+    *("activation", "source", "sine", "is_first", "is_last", "has_bias", "after_norm"),
+)
+# A ReLU that is on for hardly any row would otherwise get a huge weight, and ruin new rows.
+_MAX_BOOST = 4.0
 
 
 @dataclass(frozen=True)
 class Layer:
-    """The facts of one Linear layer."""
-
     name: str
-    fan_in: int
-    fan_out: int
+    inputs: int
+    units: int
     activation: Activation | None  # None for an output layer
     source: Activation | None  # the activation that its inputs come from
     is_first: bool  # no other layer comes before it
@@ -66,26 +36,39 @@ class Layer:
     dropout: float  # the largest share that is dropped anywhere in the model
     outputs: int  # the model's number of outputs
     targets: Tensor | None = None
-    rows: Tensor | None = None
+    rows: Tensor | None = None  # that reach it through the layers drawn before it
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.fan_out, self.fan_in
+    def fact(self, name: str) -> Any:
+        """Return one of `FACTS`. Rows are copies, and are None if the caller gave none."""
+        if name == "x":  # rounding error is no signal
+            return None if self.rows is None else self.x.where(varies(self.x), self.x[0])
+        if name == "y":
+            return None if self.targets is None else self.y.clone()
+        return getattr(self, name)
 
     @property
     def deviation(self) -> float:
-        """The target root mean square s of t. Without an activation it is the sigmoid's."""
+        """The root mean square that suits its sums. Without an activation it is the sigmoid's."""
         return (self.activation or ACTIVATIONS["sigmoid"]).deviation
 
     @property
-    def has_sines(self) -> bool:
-        """Whether its units, or else its inputs, are periodic."""
+    def sine(self) -> Activation | None:
+        """Its activation, or else that of its inputs, if that is periodic."""
         activation = self.activation or self.source
-        return activation is not None and activation.is_periodic
+        return activation if activation and activation.is_periodic else None
+
+    @property
+    def max_boost(self) -> float:
+        """How far a column may be scaled up, over the median one.
+
+        Raw columns may be in any units, and S-shaped units are never nearly off.
+        """
+        trusts_scales = self.source.is_s_shaped if self.source else self.is_first
+        return math.inf if trusts_scales else _MAX_BOOST
 
     @property
     def x(self) -> Tensor:
-        assert self.rows is not None, "A rule that reads the rows must say that it needs x."
+        assert self.rows is not None, "Only a method that needs x reads the rows."
         if not self.rows.sum().isfinite():
             raise ValueError(
                 f"A NaN or an infinity reaches layer {self.name!r}. Check the steps before it."
@@ -100,7 +83,7 @@ class Layer:
 
     @property
     def y(self) -> Tensor:
-        assert self.targets is not None, "A rule that reads the targets must say that it needs y."
+        assert self.targets is not None, "Only a method that needs y reads the targets."
         if not self.has_y:
             shape = tuple(self.targets.shape)
             raise ValueError(
@@ -111,7 +94,7 @@ class Layer:
     @property
     def box(self) -> Box:
         """Where the inputs lie: an activation's range, or the data's, or else the unit cube."""
-        ones = torch.ones(self.fan_in, dtype=torch.float64)
+        ones = torch.ones(self.inputs, dtype=torch.float64)
         if self.after_norm:  # the uniform law with mean 0 and variance 1
             return Box(-math.sqrt(3) * ones, math.sqrt(12) * ones)
         if self.source:
@@ -120,7 +103,3 @@ class Layer:
             return Box(0 * ones, ones)
         low = self.x.amin(0)
         return Box(low, (self.x.amax(0) - low) * varies(self.x))
-
-
-#: A pure function of a layer and a generator. Its keyword-only arguments are the method's options.
-Rule = Callable[..., Draw]

@@ -1,0 +1,1 @@
+"""Steps over a whole network, which follow the rules: the plain call's, and `critical`'s."""

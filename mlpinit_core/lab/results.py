@@ -1,5 +1,0 @@
-"""Released import paths."""
-
-from mlpinit_lab.comparison.results import Comparison, MethodResult
-
-__all__ = ["Comparison", "MethodResult"]

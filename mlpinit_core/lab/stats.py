@@ -1,5 +1,0 @@
-"""A released import path."""
-
-from mlpinit_lab.comparison.stats import Estimate
-
-__all__ = ["Estimate"]
