@@ -39,11 +39,11 @@ class Layer:
     rows: Tensor | None = None  # that reach it through the layers drawn before it
 
     def fact(self, name: str) -> Any:
-        """Return one of `FACTS`. Rows are copies, and are None if the caller gave none."""
-        if name == "x":  # rounding error is no signal
-            return None if self.rows is None else self.x.where(varies(self.x), self.x[0])
+        """Return one of `FACTS`. The rows are None if the caller gave none."""
+        if name == "x":
+            return None if self.rows is None else _without_rounding(self.x)
         if name == "y":
-            return None if self.targets is None else self.y.clone()
+            return None if self.targets is None else self.y
         return getattr(self, name)
 
     @property
@@ -103,3 +103,9 @@ class Layer:
             return Box(0 * ones, ones)
         low = self.x.amin(0)
         return Box(low, (self.x.amax(0) - low) * varies(self.x))
+
+
+def _without_rounding(x: Tensor) -> Tensor:
+    """Make constant the columns that vary only by rounding error, which is no signal."""
+    do_vary = varies(x)
+    return x if do_vary.all() else x.where(do_vary, x[0])

@@ -104,7 +104,8 @@ class Method:
         given = facts | _named_by(rule, {"generator": generator, **options})
         if self.source:
             return _checked(rule(**given), layer, self.name)
-        # A caller's rule may draw from the global generator, and mix float32 with our rows.
+        # A caller's rule may change its rows, mix float32 with them, and use the global generator.
+        given |= {name: each.clone() for name, each in facts.items() if torch.is_tensor(each)}
         with reseeded(hash((generator.initial_seed(), *layer.name.encode()))), Tracer():
             result = rule(**given)
         return _checked(result, layer, self.name)

@@ -88,8 +88,8 @@ class Tracer(TorchFunctionMode):
         return super().__enter__()
 
     def __exit__(self, *details: Any) -> None:
-        for hook in self._hooks:
-            hook.remove()
+        while self._hooks:
+            self._hooks.pop().remove()
         super().__exit__(*details)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -58,7 +58,8 @@ class LayerFinder(Follower):
             # A checkpointed block runs again without us, and must then record the same graph.
             layer.requires_grad_(self.record)
         tracked = self.copy.layers if self.record else ()
-        self.tracer = tracer = Tracer(self.copy.layers, self, observer, tracked)
+        tracer = Tracer(self.copy.layers, self, observer, tracked)
+        self.outputs = tracer.outputs
         output = self.copy.run(x, tracer)
         found = self.trace
         found.output, found.outputs, found.dropout = output, tracer.outputs, tracer.dropout
@@ -97,7 +98,7 @@ class LayerFinder(Follower):
             self.trace.calls[name] = LinearCall(name, self.originals[name], signal, direct=direct)
         self.histories[output] = history = signal.into(self.trace.calls[name])
         if self.record:  # the tensor before the tracer's copy, which an activation may overwrite
-            self.starts[history.curve.tape] = self.tracer.outputs[name].detach()
+            self.starts[history.curve.tape] = self.outputs[name].detach()
 
     def _unseen(self) -> Signal:
         """Return the history of a tensor that came by a way that we cannot see.
