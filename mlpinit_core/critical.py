@@ -13,7 +13,7 @@ from torch import Generator, Tensor
 
 from .activations import ACTIVATIONS, PROBE, Activation, normal_mean
 from .baselines import unbiased
-from .rules import DEVIATION, Box, Draw, hyperplane, through
+from .rules import Box, Draw, hyperplane, through
 
 _SIGMOID = ACTIVATIONS["sigmoid"]
 _MAX_LOG = 700  # of a float64
@@ -25,6 +25,7 @@ def critical(
     generator: Generator,
     activation: Activation | None,
     source: Activation | None,
+    deviation: float,
     depth: int,
     box: Box,
     is_first: bool,
@@ -38,7 +39,6 @@ def critical(
     `source` is the activation before the layer. `gain` is a logistic network's g, and other
     S-shaped units get it for their slope, so tanh gets g/4.
     """
-    deviation = activation.deviation if activation else DEVIATION
     if is_first and not (source or after_norm):
         return hyperplane(inputs, units, generator, deviation, box)
     # With rows of length 1, a wider or narrower layer changes neither recursion.

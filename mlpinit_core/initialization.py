@@ -10,24 +10,20 @@ from torch import Generator, Tensor, nn
 
 from ._data.sample import Sample, read_sample, read_with_any_targets
 from ._model.budget import affordable_rows
+from ._model.calling import Method
 from ._model.copying import ModelCopy
-from ._model.layer import Layer
 from ._model.layers import checked_model, chosen_layers, is_sequential
 from ._model.losses import Score, checked_loss
-from ._model.method import Method
 from ._model.planning import Plan, layers_to_set
-from ._model.tracing import read, trace
+from ._model.wiring import read_wiring, trace
 from ._model.writing import load, write
 from ._names import choose
 from ._random import draw_seed, isolated
 from ._undoing import atomic
 from .activations import read_activation
-from .baselines import pytorch
 from .methods import METHODS
 from .report import Report, make_report
-from .rules import Draw, Rule
-
-_FEW_ROWS = 10  # as after long sequences are pooled
+from .rules import Rule
 
 
 @atomic
@@ -79,9 +75,19 @@ def initialize(
     >>> [layer.activation for layer in report.layers], round(model(x).mean().item())
     (['gelu', None], 1000)
     """
-    found = Method.of(method) if callable(method) else METHODS[choose(method, METHODS, "method")]
-    choices = {"activation": activation, "output_activation": output_activation, "layers": layers}
-    return apply_method(model, found, x, y, generator, options, loss=loss, **choices)[0]
+    report, _ = apply_method(
+        model,
+        Method.of(method) if callable(method) else METHODS[choose(method, METHODS, "method")],
+        x,
+        y,
+        generator,
+        options,
+        loss=loss,
+        activation=activation,
+        output_activation=output_activation,
+        layers=layers,
+    )
+    return report
 
 
 def apply_method(
@@ -98,7 +104,10 @@ def apply_method(
     layers: Any = None,
     weights: Any = None,
 ) -> tuple[Report, Any]:
-    """Do the work of `initialize`. Return its report, and whatever the method's step returns."""
+    """Do the work of `initialize`. Return its report, and whatever the method's step returns.
+
+    `weights` are those of the rows, as `fit` takes them.
+    """
     method.check(options)
     checked_loss(loss)
     model = checked_model(model)
@@ -116,9 +125,9 @@ def apply_method(
             )
         sample = _read_rows(model, method, x, y, weights, own)
         copy = ModelCopy(model) if sample else None
-        found = trace(copy, sample.x) if copy and sample else read(model)
-        to_set, skipped = layers_to_set(model, found, sample, method, chosen, hidden, last)
-        plan = Plan(model, sample, copy, found, loss, to_set, skipped)
+        wiring = trace(copy, sample.x) if copy and sample else read_wiring(model)
+        to_set, skipped = layers_to_set(model, wiring, sample, method, chosen, hidden, last)
+        plan = Plan(model, sample, copy, wiring, loss, to_set, skipped)
 
         _draw_layers(plan, method, own, options)
         result = method.finish(plan, own, options)
@@ -155,30 +164,12 @@ def _draw_layers(
             return
         layer = replace(plan.layers[name], rows=rows)
         plan.draws[name] = method.draw(layer, generator, options)
-        if note := _remark(layer, plan.draws[name], method):
-            plan.notes.append(f"Layer {name}: {note}")
+        plan.notes += [f"Layer {name}: {note}" for note in method.remarks(layer, plan.draws[name])]
         if plan.copy:
             load(plan.copy.layers[name], plan.draws[name])
 
     if plan.copy and plan.sample:
-        trace(plan.copy, plan.sample.x, draw)
+        trace(plan.copy, plan.sample.x, observer=draw)  # which it calls just before each layer runs
     else:
         for name in plan.layers:
             draw(name)
-
-
-def _remark(layer: Layer, draw: Draw, method: Method) -> str | None:
-    """Say what the caller should know of a draw. Refuse one whose bias the layer cannot hold."""
-    is_default = method.rule(layer) is pytorch and not (method._step and layer.activation)
-    if method.needs_bias and not (is_default or layer.has_bias) and draw.bias.any():
-        if layer.before_norm:
-            return "it has no bias; the normalisation after it does the centring."
-        raise ValueError(
-            f"Layer {layer.name!r} has no bias, which {method.name!r} needs. "
-            "Add one, or use 'xavier'."
-        )
-    if note := method._remark(layer, draw):
-        return note
-    if method.needs_x and layer.rows is not None and len(layer.rows) < _FEW_ROWS:
-        return f"only {len(layer.rows)} rows reach it, which are too few to scale it well."
-    return None

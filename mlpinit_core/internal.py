@@ -17,7 +17,7 @@ from ._data.inputs import Inputs, Signature
 from ._data.sample import Sample, read_sample
 from ._model.budget import affordable_rows
 from ._model.copying import ModelCopy, exact_copy
-from ._model.layer import Layer
+from ._model.facts import Layer
 from ._model.layers import checked_model, linear_layers, steps
 from ._model.losses import (
     CROSS_ENTROPY,
@@ -30,7 +30,7 @@ from ._model.losses import (
 )
 from ._model.planning import Plan, require_calls
 from ._model.tracer import Observer, Tracer
-from ._model.tracing import Trace, trace
+from ._model.wiring import Trace, trace
 from ._model.writing import load, restore_on_failure, write
 from ._names import choose, listed
 from ._random import draw_seed, isolated, on_cpu, reseeded

@@ -11,11 +11,11 @@ from typing import Any
 from torch import Generator
 
 from . import baselines, rules, survey
-from ._model.layer import Layer
-from ._model.method import Method
+from ._model.calling import Method
+from ._model.facts import Layer
 from ._model.planning import Plan
-from ._steps.align import align, aligned_output
 from ._steps.levelling import level
+from ._steps.plain_call import align, aligned_output
 from .baselines import lecun, pytorch
 from .critical import critical
 from .rules import Draw
@@ -51,6 +51,8 @@ def _fit(plan: Plan, generator: Generator, refine: bool = True, progress: bool =
     return fit_layers(plan, generator, refine=refine, progress=progress)
 
 
+# After its name, formula and source, a method has the rule for layers with an activation, and then
+# any other rule for the rest.
 #: A read-only map from each method's name to its description.
 METHODS: Mapping[str, Method] = MappingProxyType({method.name: method for method in [
     Method("paper", "w = −(8.41/I)·u, b = −w·P, in every layer",
@@ -69,13 +71,14 @@ METHODS: Mapping[str, Method] = MappingProxyType({method.name: method for method
            "first layer facing the target; later ones nearly linear; "
            "output at the loss's best constant",
            "Ours, after Radhakrishnan et al. (2022), Chen et al. (1991) and Balduzzi et al. (2017)",
-           pytorch, aligned_output, align, _reads="x and any y", **_OURS),
+           pytorch, aligned_output, _step=align,  # the step redraws what the rules give
+           _reads="x and any y", **_OURS),
     Method("critical", "hyperplane, then w = g·orthogonal and b = −½Σw, g by depth",
            "Ours, after Schoenholz et al. (2017)", critical, _step=level, **_OURS),
     Method("fitted",
            "anchored units, gentle or selected; then train every layer by second-order steps",
            "Ours, after Chen et al. (1991), MacKay (1992) and Transtrum and Sethna (2012)",
-           rules.anchored, lecun, _fit, _reads="x and y",
+           rules.anchored, lecun, _step=_fit, _reads="x and y",
            activations=("sigmoid", "tanh"), any_activation=True),
 
     Method("nguyen_widrow",

@@ -3,14 +3,13 @@
 import math
 from dataclasses import asdict, dataclass
 
-from ._model.layer import Layer
+from ._model.calling import Method
+from ._model.facts import Layer
 from ._model.layers import foreign_layers
-from ._model.method import Method
 from ._model.planning import Plan
 from ._model.registering import unregistered
 from ._model.skipping import uncalled
 from ._tables import Record, Tabular
-from .baselines import pytorch
 from .rules import Draw
 
 
@@ -82,13 +81,6 @@ def _row(layer: Layer, method: Method, draw: Draw) -> LayerReport:
         fan_in=layer.inputs,
         fan_out=layer.units,
         activation=layer.activation.name if layer.activation else None,
-        rule=_rule_name(layer, method),
+        rule=method.rule_name(layer),
         norm=float(draw.weight.norm()) / math.sqrt(layer.units),
     )
-
-
-def _rule_name(layer: Layer, method: Method) -> str:
-    """Name the method, or the rule that it borrows for layers without an activation."""
-    if method.rule(layer) is method._rule and (layer.activation or not method._output_rule):
-        return method.name
-    return "pytorch" if method.rule(layer) is pytorch else f"{method.name} output"

@@ -20,6 +20,8 @@ The four rules differ only in r, and in where P comes from:
 Each returns one layer's weight ``[units, inputs]`` and bias ``[units]`` in float64, as `nn.Linear`
 holds them. Every rule has this form, here and in `survey.py`, `baselines.py` and `critical.py`,
 and so does one that you hand to `initialize`: it names what it needs, and returns those two.
+`initialize` works out `deviation`, `box` and `max_boost` for each layer; their defaults serve a
+direct call.
 
 E is a mean and D is a variance, as in the paper. Notebook 02 has the derivation.
 
@@ -70,10 +72,11 @@ class Box(NamedTuple):
     def centre(self) -> Tensor:
         return self.low + self.side / 2
 
-    def onto(self, on_cube: Draw) -> Draw:
+    def onto(self, on_cube: tuple[Tensor, Tensor]) -> Draw:
         """Carry units that were drawn for the unit cube over to this box."""
-        weight = on_cube.weight * self.per_side
-        return Draw(weight, on_cube.bias - weight @ self.low)
+        weight, bias = on_cube
+        weight = weight * self.per_side
+        return Draw(weight, bias - weight @ self.low)
 
 
 def through(weight: Tensor, points: Tensor) -> Draw:

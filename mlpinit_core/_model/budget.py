@@ -9,7 +9,7 @@ from .._data.inputs import Inputs
 from .._data.sample import MAX_ROWS
 from .._torch import tensors_in
 from .copying import ModelCopy
-from .tracing import LayerFinder
+from .wiring import LayerFinder
 
 # In float64 values. A rule holds a few tensors at once, and a backward pass holds them all.
 _MAX_TENSOR = 2e7

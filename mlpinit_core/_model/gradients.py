@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Generator, Tensor
 
-from .tracing import Trace
+from .wiring import Trace
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from .._data.inputs import Inputs
 from .._names import choose
 from .._torch import tree_map_only
 from .copying import exact_copy
-from .tracing import Trace
+from .wiring import Trace
 
 Score = Callable[[Any, Tensor], Tensor]
 

@@ -17,7 +17,7 @@ from .losses import Score, guess_loss, is_binary, is_like, read_loss
 from .signals import LinearCall
 from .skipping import indirection
 from .tracer import Tracer
-from .tracing import Trace
+from .wiring import Trace
 
 NO_CONSTANT = "no bias gives a best constant (can the outputs reach y, and does a shift matter?)"
 

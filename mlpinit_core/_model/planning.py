@@ -8,14 +8,14 @@ from .._data.sample import Sample
 from .._names import listed
 from ..activations import Activation
 from ..rules import Draw
+from .calling import Method
 from .copying import ModelCopy
-from .layer import Layer
+from .facts import Layer
 from .layers import foreign_layers
 from .losses import Score
-from .method import Method
 from .signals import LinearCall
 from .skipping import skipped_layers
-from .tracing import Trace
+from .wiring import Trace
 
 
 @dataclass
@@ -83,6 +83,11 @@ def layers_to_set(
         )
 
     layers = {name: facts(call) for name, call in calls.items() if name not in skipped}
+    if method._is_callers and not any(layer.activation for layer in layers.values()):
+        raise ValueError(
+            "A rule sets the layers that have an activation, and none of these has. To name one, "
+            "pass activation=, or output_activation= for the last layer."
+        )
     return layers, skipped
 
 

@@ -5,7 +5,7 @@ from torch.nn.utils import parametrize
 
 from .layers import named_modules
 from .signals import LinearCall
-from .tracing import Trace
+from .wiring import Trace
 
 NOT_CHOSEN = "not in layers="
 

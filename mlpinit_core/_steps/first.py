@@ -8,7 +8,7 @@ from torch.nn.functional import normalize, one_hot
 
 from .. import aligned, rules
 from .._data.columns import Standardiser, distinct_rows, standardised
-from .._model.layer import Layer
+from .._model.facts import Layer
 from .._names import listed
 from ..rules import Draw
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from torch import Generator
 
 from .._data.columns import varies
-from .._model.layer import Layer
+from .._model.facts import Layer
 from .._model.signals import LinearCall
 from .._names import listed
 from ..activations import Activation, normal_mean

@@ -17,7 +17,7 @@ from .._model.budget import affordable_rows
 from .._model.copying import ModelCopy
 from .._model.gradients import gradients
 from .._model.planning import Plan
-from .._model.tracing import trace
+from .._model.wiring import trace
 from .._model.writing import load
 from ..baselines import uniform
 from ..critical import safe_log

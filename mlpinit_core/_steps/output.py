@@ -6,7 +6,7 @@ import torch
 from torch import Generator, Tensor
 
 from .._data.columns import standardised
-from .._model.layer import Layer
+from .._model.facts import Layer
 from .._model.outputs import (
     NO_CONSTANT,
     Constant,
@@ -16,7 +16,7 @@ from .._model.outputs import (
     solve_constant,
 )
 from .._model.planning import Plan
-from .._model.tracing import trace
+from .._model.wiring import trace
 from .._model.writing import load
 from ..aligned import ridge_weights
 from ..rules import Draw

@@ -13,7 +13,7 @@ from .._model.layers import checked_model
 from .._model.losses import Score, checked_loss
 from .._model.outputs import NO_CONSTANT, Constant, output_layers, read_objective, solve_constant
 from .._model.planning import require_calls
-from .._model.tracing import trace
+from .._model.wiring import trace
 from .._names import listed
 from .._random import isolated
 from .._tables import Record, Tabular

@@ -16,7 +16,7 @@ from .._model.outputs import Constant
 from .._model.planning import require_calls
 from .._model.signals import LinearCall
 from .._model.skipping import indirection, uncalled
-from .._model.tracing import Trace, trace
+from .._model.wiring import Trace, trace
 from .._names import listed
 
 _KEPT_ROWS = 1000

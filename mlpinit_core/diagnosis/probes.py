@@ -14,7 +14,7 @@ from .._data.sample import Sample
 from .._model.copying import ModelCopy
 from .._model.registering import unregistered
 from .._model.tracer import Listener, Tracer
-from .._model.tracing import tensors_within
+from .._model.wiring import tensors_within
 from .._names import listed
 from .._torch import tensors_in
 from .faults import Fault

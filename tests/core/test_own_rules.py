@@ -40,7 +40,7 @@ def test_a_rule_gets_what_it_names_and_sets_the_layers_with_an_activation():
 
 
 def careless(x, units):
-    """It draws float32 from the global generator, and changes its rows."""
+    """It names no dtype, draws from the global generator, and changes its rows."""
     weight = torch.randn(units, x.shape[1])
     return weight, -weight @ x.add_(1).mean(0)
 
@@ -52,6 +52,16 @@ def test_a_rule_that_uses_the_global_generator_still_follows_the_seed():
     assert first[0](X.float() + 1).mean(0).abs().max() < 1e-5 and X.equal(rows()[0])
 
 
+def test_a_rule_may_fill_its_tensors_in_place():
+    def filled(inputs, units):
+        weight = torch.from_numpy(np.zeros((units, inputs), "float32"))
+        return nn.init.constant_(weight, 2) + torch.Tensor(units, inputs).fill_(1), None
+
+    model = init(net(), filled, X)
+    assert (model[0].weight == 3).all() and not model[0].bias.any()
+    assert torch.get_default_dtype() == torch.float32
+
+
 def test_a_partial_keeps_its_arguments():
     model = init(net(), partial(rules.anchored, deviation=3.0), X)
     assert model[0](X).square().mean(0).sqrt().detach() == pytest.approx(3)
@@ -60,8 +70,10 @@ def test_a_partial_keeps_its_arguments():
 @pytest.mark.parametrize(
     ("rule", "arguments", "cause"),
     [
-        (lambda unit: None, {}, "argument of the rule '<lambda>': 'unit'. Did you mean 'units'"),
-        (lambda model: None, {}, "argument of the rule '<lambda>': 'model'"),
+        (lambda unit: None, {}, "asks for 'unit'. Pass unit= .* inputs, units"),
+        (lambda units, loss="a": None, {}, "loss is an argument of initialize"),
+        (rules.anchored, {"x": X, "deviation": 1}, "works out deviation"),
+        (careless, {"x": X, "layers": "4"}, "none of these has"),
         (lambda units: None, {}, "returned NoneType"),
         (lambda inputs, units: torch.ones(units, inputs), {}, "a weight and a bias"),
         (lambda inputs, units: (torch.ones(inputs, units), torch.ones(units)), {}, r"\(8, 3\)"),

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from helpers import OURS, SCALED, HeadFirst, every_method, flat, init, needs_gpu, refused, rows
+from helpers import SCALED, HeadFirst, every_method, flat, init, needs_gpu, refused, rows
 from scipy.stats import gmean
 from torch import nn
 from torch.nn import functional as F
@@ -98,7 +98,7 @@ def test_a_network_without_an_activation_is_refused(method, function):
     refused(HeadFirst(function), method, "No activation was found after layer 'body'", x=X, y=Y)
 
 
-@pytest.mark.parametrize("method", [name for name in SCALED if name not in (*OURS, "siren")])
+@pytest.mark.parametrize("method", [name for name in SCALED if not METHODS[name].any_activation])
 def test_rules_for_s_shaped_units_refuse_relu(method):
     refused(mlp([3, 8, 1], "relu"), method, "'0'.*activation=", x=X, y=Y)
 

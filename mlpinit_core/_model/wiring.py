@@ -40,7 +40,11 @@ class Trace:
 def trace(
     copy: ModelCopy, x: Inputs, observer: Observer | None = None, *, record: bool = False
 ) -> Trace:
-    """Run the copy on x. With `record`, keep pre-activations, and the graph for their gradients."""
+    """Run the copy on x, and return how its Linear layers are wired.
+
+    `observer(name, rows)` is called just before each layer's first use, and may change its weights.
+    With `record`, the pre-activations are kept, with the graph for their gradients.
+    """
     return LayerFinder(copy, record=record).run(x, observer)
 
 
@@ -109,7 +113,7 @@ class LayerFinder(Follower):
         return Signal(met=frozenset((call, None) for call in latest), linear=False)
 
 
-def read(model: nn.Module) -> Trace:
+def read_wiring(model: nn.Module) -> Trace:
     """Read the wiring without data: a Sequential in order, any other module as declared."""
     names = {layer: name for name, layer in linear_layers(model).items()}
     calls: dict[str, LinearCall] = {}

@@ -2,8 +2,9 @@
 
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -12,16 +13,16 @@ from torch import Generator
 
 from .._names import choose
 from .._random import reseeded
+from .._undoing import undone_by
 from ..activations import ACTIVATIONS, Activation
 from ..baselines import pytorch
 from ..rules import Draw, Rule
-from .layer import FACTS, Layer
-from .tracer import Tracer
+from .facts import FACTS, Layer
 
-_GIVEN = (*FACTS, "generator", "plan")
-# A misspelt keyword of `initialize` arrives among the options.
-_KEYWORDS = ("x", "y", "loss", "layers", "activation", "output_activation", "generator")
+_GIVEN = (*FACTS, "generator")
+_KEYWORDS = ("loss", "layers", "output_activation")  # of `initialize`, which no rule can be given
 _REQUIRED = inspect.Parameter.empty
+_FEW_ROWS = 10  # as after long sequences are pooled
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Method:
     # What the step reads. The rules say what they read by their parameters.
     _reads: Literal["", "x and y", "x and any y"] = field(default="", repr=False)
     _remark: Callable[[Layer, Draw], str | None] = field(default=lambda *_: None, repr=False)
+    _is_callers: bool = field(default=False, repr=False)  # whether the rule is the caller's own
     #: The names, among "sigmoid", "tanh" and "relu", of the activations that it has a rule for.
     #: The tuple is empty if the method ignores the activation.
     activations: tuple[str, ...] = ()
@@ -69,27 +71,49 @@ class Method:
     @property
     def options(self) -> dict[str, Any]:
         """A dict from each of the method's own keyword arguments to its default."""
-        defaults = _defaults(self._rule) | (_defaults(self._step) if self._step else {})
+        of_step = [*_defaults(self._step).items()][1:] if self._step else []  # after the plan
+        defaults = _defaults(self._rule) | dict(of_step)
         return {name: default for name, default in defaults.items() if name not in _GIVEN}
 
     @classmethod
     def of(cls, rule: Rule) -> "Method":
         """Make a method of the caller's own rule. Layers without an activation get the default."""
         name = getattr(getattr(rule, "func", rule), "__name__", type(rule).__name__)
-        facts: dict[str, Any] = {"needs_bias": True, "any_activation": True}
-        return cls(name, "", "", rule, pytorch, activations=tuple(ACTIVATIONS), **facts)
+        if taken := [each for each in _defaults(rule) if each in _KEYWORDS]:
+            raise ValueError(f"{taken[0]} is an argument of initialize. Rename that of {name!r}.")
+        return cls(
+            name,
+            formula="",
+            source="",
+            _rule=rule,
+            _output_rule=pytorch,
+            _is_callers=True,
+            activations=tuple(ACTIVATIONS),
+            needs_bias=True,
+            any_activation=True,
+        )
 
     def check(self, options: Mapping[str, Any]) -> None:
         """Refuse options that the method lacks, or that it needs and was not given."""
         for name, value in options.items():
-            choose(name, [*self.options, *_KEYWORDS], f"option of {self.name!r}:")
+            if name in _GIVEN:
+                raise ValueError(f"initialize works out {name} for each layer, so it is no option.")
+            # A misspelt keyword of `initialize` arrives among the options.
+            choose(
+                name,
+                [*self.options, "activation", "generator", *_KEYWORDS],
+                f"option of {self.name!r}:",
+            )
             if name not in self.options:
                 raise ValueError(f"{name} is an argument of initialize, not an option.")
-            if self.source:  # a caller's own rule may take anything
+            if not self._is_callers:
                 _check_option(name, value, self.options[name])
         for name, default in self.options.items():
             if default is _REQUIRED and name not in options:
-                choose(name, [*FACTS, "generator"], f"argument of the rule {self.name!r}:")
+                raise ValueError(
+                    f"The rule {self.name!r} asks for {name!r}. Pass {name}= to initialize, or ask "
+                    f"for one of these: {', '.join(_GIVEN)}."
+                )
 
     def takes(self, activation: Activation) -> bool:
         return self.any_activation or not self.activations or activation.name in self.activations
@@ -102,13 +126,35 @@ class Method:
         rule = self.rule(layer)
         facts = {name: layer.fact(name) for name in _defaults(rule) if name in FACTS}
         given = facts | _named_by(rule, {"generator": generator, **options})
-        if self.source:
+        if not self._is_callers:
             return _checked(rule(**given), layer, self.name)
-        # A caller's rule may change its rows, mix float32 with them, and use the global generator.
+        # A caller's rule may change its rows, use the global generator, and name no dtype.
         given |= {name: each.clone() for name, each in facts.items() if torch.is_tensor(each)}
-        with reseeded(hash((generator.initial_seed(), *layer.name.encode()))), Tracer():
-            result = rule(**given)
-        return _checked(result, layer, self.name)
+        seed = hash((generator.initial_seed(), *layer.name.encode()))
+        with reseeded(seed), undone_by(partial(torch.set_default_dtype, torch.get_default_dtype())):
+            torch.set_default_dtype(torch.float64)
+            return _checked(rule(**given), layer, self.name)
+
+    def rule_name(self, layer: Layer) -> str:
+        """Name the method, or the rule that it has for layers without an activation."""
+        if layer.activation or not self._output_rule:
+            return self.name
+        return "pytorch" if self._output_rule is pytorch else f"{self.name} output"
+
+    def remarks(self, layer: Layer, draw: Draw) -> Iterator[str]:
+        """Say what the caller should know of a draw. Refuse one that needs a bias in vain."""
+        needs_bias = self.needs_bias and self.rule_name(layer) != "pytorch" and draw.bias.any()
+        if needs_bias and not layer.has_bias:
+            if not layer.before_norm:
+                raise ValueError(
+                    f"Layer {layer.name!r} has no bias, which {self.name!r} needs. "
+                    "Add one, or use 'xavier'."
+                )
+            yield "it has no bias; the normalisation after it does the centring."
+        if note := self._remark(layer, draw):
+            yield note
+        elif self.needs_x and layer.rows is not None and len(layer.rows) < _FEW_ROWS:
+            yield f"only {len(layer.rows)} rows reach it, which are too few to scale it well."
 
     def finish(self, plan: Any, generator: Generator, options: Mapping[str, Any]) -> Any:
         """Take the method's step over the whole network, if it has one, and return its result."""
@@ -131,8 +177,11 @@ def _named_by(function: Callable, values: Mapping[str, Any]) -> dict[str, Any]:
 
 def _checked(result: Any, layer: Layer, name: str) -> Draw:
     wanted = [(layer.units, layer.inputs), (layer.units,)]
-    is_pair = isinstance(result, tuple | list) and all(hasattr(each, "shape") for each in result)
-    found = [tuple(each.shape) for each in result] if is_pair else type(result).__name__
+    if isinstance(result, tuple | list) and len(result) == 2 and result[1] is None:
+        result = result[0], torch.zeros(layer.units)
+    found: Any = type(result).__name__
+    if isinstance(result, tuple | list):
+        found = [tuple(each.shape) if hasattr(each, "shape") else each for each in result]
     if found != wanted:
         raise ValueError(
             f"The rule {name!r} must return a weight and a bias of shapes {wanted} for layer "

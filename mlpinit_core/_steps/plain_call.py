@@ -10,7 +10,7 @@ from dataclasses import replace
 from torch import Generator, Tensor
 
 from .._model.planning import Plan
-from .._model.tracing import trace
+from .._model.wiring import trace
 from .._model.writing import load
 from .._names import listed
 from ..baselines import pytorch, siren, unbiased
