@@ -65,8 +65,8 @@ _ADVICE = [
     ("A noisy table", "The plain call; expect little from any start", ["aligned-tables"]),
     (
         "A few hundred rows without noise",
-        "`fit`, which also trains. Try a Gaussian process too: it does as well on few rows, and "
-        "better on a wave",
+        "`fit`, which also trains. Try a Gaussian process too: on few rows we cannot tell "
+        "them apart, and on a wave it does better",
         ["fitted-formulas", "fitted-waves", "fitted-few-rows"],
     ),
 ]

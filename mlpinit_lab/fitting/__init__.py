@@ -1,7 +1,7 @@
 """`fit`, which is also the method "fitted": Bayesian regression with the user's own network.
 
 Each target is the network's output plus noise. Each output has its own noise, which is normal but
-for a few wild values, and each weight has a normal prior. The method, from the inside out:
+for a few outliers, and each weight has a normal prior. The method, from the inside out:
 
 - `posterior`, that model and its cost; `kernel`, the linearised network as a Gaussian process;
 - `step`, one Gauss–Newton step; `evidence`, which tunes the variances and judges a fit;

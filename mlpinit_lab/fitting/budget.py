@@ -11,7 +11,7 @@ from .kernel import DualGP, PrimalGP
 from .network import Jacobian, Network
 from .posterior import Prior
 
-TOTAL_WORK = 6e11
+TOTAL_WORK = 6e11  # about half a minute of one core
 MAX_SIDE = 4000  # of a matrix that is factorised: a few of them stay well within 1 GiB
 MAX_WEIGHTS = 4e6  # likewise, since a step holds a dozen copies
 _ELEMENTWISE = 60  # what one value costs when no matrix product makes it

@@ -25,7 +25,7 @@ class Evidence:
     fit: Fit
     neg_log_evidence: float  # twice it, for each target value and up to a constant
     loo_residuals: Tensor  # of each value, by the linearised fit to the others
-    variances: Tensor  # that the model expects of those misses, if the values are not wild
+    variances: Tensor  # that the model expects of those misses, if the values are no outliers
     next_prior: Prior
     # For each output, two errors that the misses cannot show. See `jumps`.
     misplaced: Tensor | float = 0.0
@@ -84,7 +84,7 @@ def outlier_variances(network: Network, loo_residuals: Tensor, variances: Tensor
     """Return the further noise that brings each residual back to `TAIL` deviations.
 
     So the further off a value is, the less it pulls. Where the model is unsure, as near a sharp
-    peak, the variance is large, and a large miss is not wild.
+    peak, the variance is large, and a large miss is no outlier.
     """
     excess = loo_residuals.square() / TAIL**2 - spread(loo_residuals, variances)
     return network.where_suspect(excess.clamp(min=0))

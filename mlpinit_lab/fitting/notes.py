@@ -13,7 +13,7 @@ from .search import Refinement
 from .verdict import Verdict
 
 _POOR_FIT = 0.8  # a mean squared error, over the targets' variance
-_MAX_LISTED = 30
+_MAX_LISTED = 30  # outliers in the report; the result holds them all
 
 
 class Progress:

@@ -60,11 +60,11 @@ def find_weights(stage: Stage, search: Search) -> Found:
     )
     undo = _undoing(problem)
     fit = _judged(stage, replace(search, problem=trial, notes=set())).runs[0].best.fit
-    loo_residuals = replace(fit.network, rows=problem.base.rows).residuals(fit.weights)[:, count:]
+    held_out = replace(fit.network, rows=problem.base.rows).residuals(fit.weights)[:, count:]
     undo()
     found = _with_signal(stage, search)
     is_sound = ~found.verdict.is_outlier[:, count:]
-    error = (loo_residuals * is_sound).square().mean(1) * fit.network.y_scale.square()
+    error = (held_out * is_sound).square().mean(1) * fit.network.y_scale.square()
     unseen = (error - found.verdict.error).clamp(min=0)
     return found._replace(verdict=replace(found.verdict, unseen=unseen))
 
@@ -75,29 +75,28 @@ def _with_signal(stage: Stage, search: Search) -> Found:
     undo = _undoing(problem)
     first = _judged(stage, search)
     x, y = standardised(problem.inputs), problem.base.rows.y.T
-    loo_residuals = first.verdict.outlying_residuals
-    is_lone = torch.stack([find_lone(x, each) for each in loo_residuals])
+    outlying = first.verdict.outlying_residuals
+    is_lone = torch.stack([find_lone(x, each) for each in outlying])
     is_failure = is_lone.clone()
     for output, (own, is_outlier) in enumerate(zip(y, first.verdict.is_outlier, strict=True)):
-        tame = own.where(loo_residuals[output] == 0, own.median())
+        tame = own.where(outlying[output] == 0, own.median())
         is_noisy = bool(first.verdict.noise[output] > tame.var(correction=0) / 2)
-        has_tail = bool(loo_residuals[output][~is_outlier].count_nonzero() > 1)
+        has_tail = bool(outlying[output][~is_outlier].count_nonzero() > 1)
         is_failure[output] &= can_fail(x, own, is_noisy=is_noisy, has_tail=has_tail)
-    if is_failure.equal(loo_residuals != 0):
+    if is_failure.equal(outlying != 0):
         return first
 
     # Given scattered rare values, refinement would build a spike for each. A solved layer cannot.
-    lost = (loo_residuals * ~is_failure).square().mean(1)
-    is_scattered = (is_lone == (loo_residuals != 0)).all(1) & (lost > _MUCH * y.var(1))
+    lost = (outlying * ~is_failure).square().mean(1)
+    is_scattered = (is_lone == (outlying != 0)).all(1) & (lost > _MUCH * y.var(1))
     stages = [select_and_solve] if is_scattered.all() else [stage, select_and_solve]
     found = []
     for each in stages:
         undo()
-        found.append(
-            _judged(each, Search(problem.suspecting(is_failure), search.generator, search.show))
-        )
+        again = Search(problem.suspecting(is_failure), search.generator, search.show)
+        found.append(_judged(each, again))
     best = min(found, key=lambda each: float(each.verdict.error.log().sum()))
-    error = best.verdict.error.maximum(torch.stack([*map(edge_error, loo_residuals * ~is_lone)]))
+    error = best.verdict.error.maximum(torch.stack([*map(edge_error, outlying * ~is_lone)]))
     return best._replace(verdict=replace(best.verdict, error=error))
 
 

@@ -53,7 +53,7 @@ class Prior:
 
     @property
     def trust(self) -> Tensor:
-        """For each value, from 1 down to 0 for a wild one."""
+        """For each value, from 1 down to 0 for an outlier."""
         return 1 - self.outlier_variance / self.total_noise
 
     def narrowed(self, share: float) -> "Prior":

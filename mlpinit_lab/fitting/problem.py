@@ -15,7 +15,7 @@ from .rows import data_inputs, shuffled_rows
 from .running import Runner
 
 WINSORISED_SHARE = 0.03  # of the targets at either end, which must not set their scale
-_NEWTON_TRIALS = 40
+_NEWTON_TRIALS = 40  # enough halvings to tame an exp after the last layer
 
 
 @dataclass(frozen=True)

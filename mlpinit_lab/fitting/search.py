@@ -19,7 +19,7 @@ from .step import step
 
 STEPS_PER_START = 100  # on average; the race shares them out
 ROUND_STEPS = 12  # at most; and there is no refinement if not even one such round can be afforded
-FIRST_DAMPING = 3.0
+FIRST_DAMPING = 3.0  # a new prior may move the optimum far, so a round starts with a short step
 MIN_GAIN = 0.005  # of a step in the cost, or a run in the score: about a share of the error
 HORIZON = 3.0  # a run goes on while so many rounds at its present pace would put it in the lead
 FIRST_ROWS = 1000  # at most, for the race

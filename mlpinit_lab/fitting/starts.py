@@ -19,7 +19,7 @@ from .problem import Problem
 GENTLE = 0.17
 STRAY = 0.1  # a sparse unit's weights on the other inputs, against 1 on its own
 MAX_SPARSE_WEIGHTS = 700  # in the first layer; more would make the kernel too slow
-CANDIDATES_PER_UNIT = 6
+CANDIDATES_PER_UNIT = 6  # half or twice as many select about as well
 STEEPEST = 10  # of the candidates, against `anchored`'s steepness
 
 # The noise that is first assumed. A low one finds fine structure, which a high one takes for noise.

@@ -23,9 +23,8 @@ OPTIMISM_ROWS = 150
 class Verdict:
     error: Tensor  # for each output, in its own units
     noise: Tensor  # likewise
-    outlying_residuals: (
-        Tensor  # [outputs, rows], in y's units; 0 but for those that cost a row its weight
-    )
+    # [outputs, rows], in y's units: 0, but for those that cost a row its weight in the fit.
+    outlying_residuals: Tensor
     is_outlier: Tensor  # [outputs, rows]: missed by enough to be named
     unseen: Tensor | float = 0.0  # a further error, which only held-out rows showed
 
@@ -38,9 +37,8 @@ class Verdict:
         loo_residuals, variances = judged[0]
         deviations = spread(loo_residuals, variances).sqrt()
         squares = (loo_residuals / deviations).square().clamp(max=TAIL**2)
-        limits = (
-            OUTLYING * deviations * torch.stack([_louder(problem.inputs, each) for each in squares])
-        )
+        louder = torch.stack([_louder(problem.inputs, each) for each in squares])
+        limits = OUTLYING * deviations * louder
         sizes = networks[0].where_suspect(loo_residuals.abs())
         outlying_residuals = loo_residuals * (sizes > (TAIL * deviations).clamp(min=MATERIAL))
         is_outlier = sizes > limits.clamp(min=MATERIAL)
