@@ -282,10 +282,11 @@ def test_error_bars_are_wider_where_the_error_is_larger_and_outside_the_data():
     assert len(result.outliers) == 0
 
 
-@pytest.mark.parametrize("rows", [40, 150])
+# With 40 rows, one seed's ratio on Planck's law lies anywhere from 0.001 to 500.
+@pytest.mark.parametrize(("rows", "seeds"), [(40, 10), (150, 5)])
 @pytest.mark.slow
-def test_without_noise_the_bars_and_the_expected_error_are_neither_too_small_nor_too_large(rows):
-    found = scores("fitted", PHYSICS_HELD_BACK, 5, Condition(rows=rows))
+def test_without_noise_the_bars_and_the_expected_error_are_of_the_right_size(rows, seeds):
+    found = scores("fitted", PHYSICS_HELD_BACK, seeds, Condition(rows=rows))
     covered = found["coverage"].groupby("task").mean()
     assert 0.9 <= covered.median() <= 0.98 and covered.min() >= 0.85
     assert task_means(found["expected"] / found["error"]).between(0.1, 10).all()
