@@ -90,6 +90,7 @@ def test_the_first_experiment_runs_to_its_end_with_other_numbers():
     settings.source = settings.source.replace("WIDTH = 100", "WIDTH = 3")
     settings.source = re.sub("STEPS = .*", "STEPS = 20", settings.source)
     settings.source = re.sub("SEEDS = .*", "SEEDS = 2", settings.source)
+    notebook.cells.append(nbformat.v4.new_code_cell("run.check(WIDTH == 100, 'it is wide')"))
     client = NotebookClient(notebook)
     with client.setup_kernel():
         client.kc.allow_stdin = True  # as Jupyter does, where a person can type
@@ -97,7 +98,7 @@ def test_the_first_experiment_runs_to_its_end_with_other_numbers():
             client.execute_cell(cell, place)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     said = " ".join(output.get("data", {}).get("text/plain", "") for output in outputs)
-    assert "In yours that is not so" in said
+    assert "his quick run" in said and "it is wide. In yours that is not so" in said
     assert not re.search(r"\bnan\b", said)
 
 
