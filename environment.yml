@@ -7,9 +7,9 @@ dependencies:
   - pytorch=2.13
   - numpy
   - scipy
-  - joblib
+  - joblib>=1.5
   - matplotlib-base
-  - numba>=0.62,<0.69
+  - numba>=0.61,<0.69
   - pandas
   - psutil
   - scikit-learn>=1.6
@@ -25,6 +25,7 @@ dependencies:
   - mpmath
   - nbval>=0.11
   - pytest
+  - pytest-xdist
   - make
   - pip
   - setuptools>=77

@@ -24,7 +24,8 @@ def draw_seed(generator: torch.Generator | None) -> int:
 
 def on_cpu() -> AbstractContextManager:
     """Make the CPU the default device. That slows every operation, so only if it is not already."""
-    return nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
+    # Before PyTorch 2.8, `get_default_device` does not see `with torch.device(...)`.
+    return nullcontext() if torch.empty(0).is_cpu else torch.device("cpu")
 
 
 @contextmanager

@@ -11,17 +11,23 @@ from torch import nn
 
 from companion.networks import seeded
 from mlpinit_core import METHODS, initialize
+from mlpinit_lab.training.devices import pick_device
 
 ROOT = Path(__file__).parents[1]
 OURS = ["hyperplane", "anchored", "aligned", "critical", "fitted"]
 SCALED = [name for name, method in METHODS.items() if method.activations]
 every_method = pytest.mark.parametrize("method", METHODS)
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+needs_gpu = pytest.mark.skipif(pick_device(None).type != "cuda", reason="needs a GPU that works")
+
+
+def search_path(*folders):
+    """Put these before any packages that come by PYTHONPATH."""
+    return os.pathsep.join(filter(None, [*map(str, folders), os.environ.get("PYTHONPATH")]))
 
 
 def python(*arguments, **variables):
     """Run a new interpreter that can import the project, with these environment variables."""
-    environment = os.environ | {"PYTHONPATH": str(ROOT)} | variables
+    environment = os.environ | {"PYTHONPATH": search_path(ROOT)} | variables
     return subprocess.run(
         [sys.executable, *arguments], env=environment, capture_output=True, text=True, timeout=300
     )

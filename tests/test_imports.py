@@ -24,6 +24,7 @@ LAB_NEEDS = CORE_NEEDS | {
     "joblib",
     "matplotlib",
     "numba",
+    "pandas",
     "sklearn",
     "threadpoolctl",
     "tqdm",

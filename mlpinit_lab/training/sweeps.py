@@ -29,10 +29,14 @@ def progress(items: Iterable[T], total: int, unit: str) -> Iterable[T]:
 
     It is plain text, since a widget leaves an error behind in a saved notebook.
     """
-    is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    in_jupyter = "ipykernel" in sys.modules
+    is_watched = in_jupyter or sys.stderr.isatty()
     if _one_of_many.get() or os.environ.get("TQDM_DISABLE") or total < 2 or not is_watched:
         return items
-    return tqdm(items, total=total, unit=f" {unit}", delay=_SECONDS_BEFORE_BAR, leave=False)
+    file = sys.stdout if in_jupyter else sys.stderr  # Jupyter keeps a pink strip for the latter
+    return tqdm(
+        items, total=total, unit=f" {unit}", delay=_SECONDS_BEFORE_BAR, leave=False, file=file
+    )
 
 
 def sweep(
@@ -55,7 +59,13 @@ def sweep(
     # Dask takes no notice of the number of workers, but it cannot run more jobs than it is given.
     at_once = workers if workers > 0 else "2 * n_jobs"
     pool = joblib.Parallel(
-        workers, backend, "generator", batch_size=1, pre_dispatch=at_once, max_nbytes=None
+        workers,
+        backend,
+        "generator",
+        batch_size=1,
+        pre_dispatch=at_once,
+        max_nbytes=None,
+        initializer=_hide_gpus,
     )
     results = pool(joblib.delayed(_run_job)(cached, job, many) for job in jobs)
     return list(progress(results, len(jobs), "jobs"))
@@ -66,6 +76,11 @@ def _worker_count() -> int:
         return 1
     _, configured = joblib.parallel.get_active_backend()
     return configured or _EVERY_CORE
+
+
+def _hide_gpus() -> None:
+    """Keep a worker off the GPU, where even an optimizer's step on the CPU would open a context."""
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 def _run_job(function: Callable[..., T], job: tuple, many: bool) -> T:

@@ -165,17 +165,17 @@ class Array:
 
     def load(self, *index: Any, lanes: int | None = None) -> Vector:
         kind = ir.VectorType(self.code.real, lanes or self.code.lanes)
-        return Vector(self.code, self.code.builder.load(self._address(index), align=1, typ=kind))
+        address = self._address(index, kind)
+        return Vector(self.code, self.code.builder.load(address, align=1, typ=kind))
 
     def scalar(self, *index: Any) -> Any:
-        return self.code.builder.load(self._address(index), typ=self.code.real)
+        return self.code.builder.load(self._address(index, self.code.real), typ=self.code.real)
 
     def __setitem__(self, index: tuple, vector: Vector) -> None:
-        self.code.builder.store(vector.value, self._address(index), align=1)
+        self.code.builder.store(vector.value, self._address(index, vector.value.type), align=1)
 
-    def _address(self, index: tuple) -> Any:
-        """Return an opaque pointer, since llvmlite has deprecated typed ones."""
+    def _address(self, index: tuple, kind: Any) -> Any:
+        """Return a pointer to a value of this kind. The LLVM of numba 0.61 needs a typed one."""
         code = self.code
         item = cgutils.get_item_pointer(code.context, code.builder, self.kind, self.array, index)
-        # Its bitcast would skip this change of type. LLVM folds the two casts away.
-        return code.builder.inttoptr(code.builder.ptrtoint(item, cgutils.intp_t), ir.PointerType())
+        return code.builder.bitcast(item, kind.as_pointer())

@@ -113,6 +113,8 @@ def test_a_compiled_model_or_part_is_set():
     report = initialize(torch.compile(model, backend="eager"), "anchored", x=X)
     assert [layer.name for layer in report.layers] == ["0", "2"]
     assert rms(model[0](X)) == pytest.approx(TANH)
+    if not hasattr(torch.compiler, "set_stance"):
+        pytest.skip("a compiled part needs PyTorch 2.6")
     outer = nn.Sequential(torch.compile(init(model, "he"), backend="eager"))
     assert [layer.name for layer in initialize(outer, "anchored", x=X).layers] == ["0.0", "0.2"]
     assert rms(model[0](X)) == pytest.approx(TANH)

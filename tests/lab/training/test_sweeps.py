@@ -8,7 +8,7 @@ import joblib
 import psutil
 import pytest
 import torch
-from helpers import ROOT, cut_short
+from helpers import ROOT, cut_short, search_path
 from test_training import data, networks
 
 from mlpinit_lab import train
@@ -34,18 +34,21 @@ def losses(widths):
     )
 
 
-@pytest.mark.parametrize("widths", [[3, 30, 2], [3, 30, 30, 2]])
-def test_results_do_not_depend_on_the_workers(widths):
-    with joblib.parallel_config(n_jobs=1):
-        alone = losses(widths)
-    assert losses(widths).equal(alone)
+@pytest.mark.slow
+def test_results_do_not_depend_on_the_workers_or_their_backend(two_workers):
+    for widths in ([3, 30, 2], [3, 30, 30, 2]):
+        with joblib.parallel_config(n_jobs=1):
+            alone = losses(widths)
+        for backend in ("loky", "multiprocessing", "threading", "sequential"):
+            with joblib.parallel_config(backend=backend, n_jobs=2):
+                assert losses(widths).equal(alone)
 
 
-@pytest.mark.parametrize("backend", ["multiprocessing", "threading", "sequential"])
-def test_joblibs_other_backends_give_the_same_results(backend):
-    with joblib.parallel_config(backend=backend):
-        other = losses([3, 30, 2])
-    assert other.equal(losses([3, 30, 2]))
+@pytest.mark.slow
+def test_a_worker_sees_no_gpu_and_its_caller_still_does(two_workers, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    assert sweep(os.getenv, [("CUDA_VISIBLE_DEVICES",)] * 2) == ["", ""]
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == "0"
 
 
 @pytest.mark.parametrize("kept", [0, 0.5])
@@ -124,7 +127,7 @@ def test_the_cache_is_keyed_on_the_inputs(tmp_path):
 def script(tmp_path, steps, **options):
     (tmp_path / "plain.py").write_text(SCRIPT)
     command = [sys.executable, tmp_path / "plain.py", str(steps)]
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    environment = os.environ | {"PYTHONPATH": search_path(ROOT)}
     return psutil.Popen(
         command,
         env=environment,
@@ -136,13 +139,13 @@ def script(tmp_path, steps, **options):
 
 
 @pytest.mark.slow
-def test_a_script_needs_no_main_guard(tmp_path):
+def test_a_script_needs_no_main_guard(tmp_path, two_workers):
     assert script(tmp_path, 3).communicate(timeout=120) == ("torch.Size([24, 3])\n", "")
 
 
-@pytest.mark.skipif(joblib.cpu_count() < 2, reason="one core starts no workers")
+@pytest.mark.skipif(psutil.cpu_count() < 2, reason="one core starts no workers")
 @pytest.mark.slow
-def test_ctrl_c_leaves_no_worker_behind(tmp_path):
+def test_ctrl_c_leaves_no_worker_behind(tmp_path, two_workers):
     process = script(
         tmp_path, 3_000_000, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     )
