@@ -42,6 +42,7 @@ def compare(
     y: Any = None,
     methods: Iterable[MethodSpec] | Mapping[str, MethodSpec] = (DEFAULT, "aligned"),
     *,
+    baseline: str = DEFAULT,
     seeds: int = 5,
     steps: int = _STEPS,
     rates: Sequence[float] | None = None,
@@ -52,7 +53,7 @@ def compare(
     search: bool = False,
     run: Training | None = None,
 ) -> Comparison:
-    """Compare initializers by their test loss over seeds. "pytorch" is always included.
+    """Compare initializers by their test loss over seeds, against a baseline.
 
     Each seed splits the rows 60/20/20 anew. Each method trains by Adam, with warm-up and cosine
     decay, at every rate, and the validation rows choose among the results.
@@ -64,13 +65,15 @@ def compare(
         methods: Names in `METHODS`; or a dict from labels to names, to ``(name, options)``, or to
             functions ``start(model, x, y)`` that initialize a model in place. Those get the
             training rows as the network will, and may leave out `x` and `y`.
+        baseline: What the others are set against: one of the labels, or else a name in `METHODS`,
+            which then joins the race.
         seeds: How many splits and starts; from 2 to 1000.
         steps: Adam's steps.
         rates: The learning rates to try; 0 is no training. By default they are 0, 0.001, 0.01,
             0.1 and 0.3, extended for each method and seed until the best one lies inside.
         standardise: Standardise on the training part: the inputs that a Linear layer gets as they
-            are; and,
-            under "mse", the targets, unless the model ends in an activation or a scaling.
+            are; and, under "mse", the targets, unless the model ends in an activation or a
+            scaling. Pass False, with inputs from 0 to 1, to run the paper's rules as it does.
         device: Where to train. By default, plain MLPs under "mse" on all the rows go to a GPU if
             one works, and any others stay on the CPU.
         loss: "mse", "cross_entropy", "binary_cross_entropy", or a function of output and target.
@@ -96,7 +99,7 @@ def compare(
     >>> [(row.method, row.accuracy > 0.8) for row in result.rows]
     [('pytorch', True), ('he', True)]
     """
-    candidates = read_candidates(methods)
+    candidates = read_candidates(methods, baseline)
     extend = search or rates is None
     rates = RATES if rates is None else rates
     _check_budget(seeds, rates, batch_size)
@@ -122,10 +125,10 @@ def compare(
     outcomes = {label: [next(tuned) for _ in splits] for label in models}
     found = method_results(outcomes, SPLIT_OVERLAP, is_classification=task.is_classification)
     rows = tuple((found | refused)[label] for label in candidates)
-    baseline = (_guessing_the_mean(splits),) if task.loss is SQUARED_ERROR else ()
+    floor = (_guessing_the_mean(splits),) if task.loss is SQUARED_ERROR else ()
     summary = _CONSTANT if task.is_constant else summarise(rows, outcomes)
     remarks = (*task.notes, *notes, *on_edges(outcomes))
-    return Comparison(rows, remarks, summary, task.loss.title, baseline)
+    return Comparison(rows, remarks, summary, task.loss.title, floor)
 
 
 def _check_own_starts(
@@ -218,6 +221,8 @@ def _build(
             if label == DEFAULT:
                 models[label] = build(Candidate())
                 notes.append("Some layers cannot be set, so the default is the model as built.")
+            elif label == next(iter(candidates)):
+                raise ValueError(f"The baseline {label!r} cannot run. {refusal}") from None
             else:
                 refused[label] = MethodResult(label, refused=str(refusal))
         if candidate.trains and label in models:

@@ -15,6 +15,7 @@ from .tuning import Outcome
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 _ALL_RIGHT = 0.01  # under this, a classifier's loss says only how sure it is, and has no floor
 _RELEVANT_FACTOR = 1.5  # an interval that holds both 1 and such a factor has settled nothing
@@ -23,8 +24,8 @@ _COLUMNS = {
     "method": "method",
     "test error": "error",
     "accuracy": "accuracy",
-    "over default": "ratio",
-    "minus default": "difference",
+    "over {}": "ratio",
+    "minus {}": "difference",
     "rate": "rate",
     "diverged": "diverged",
     "refused": "refused",
@@ -54,7 +55,7 @@ class MethodResult:
     #: An `Estimate` of the errors' geometric mean, or of their plain mean if any loss reaches 0,
     #: as a classifier's does once it is under 0.01.
     error: Estimate | None = None
-    #: An `Estimate` of this method's error over the default's, paired seed by seed. Its interval
+    #: An `Estimate` of this method's error over the baseline's, paired seed by seed. Its interval
     #: allows for the number of methods, and for any rows that the seeds' splits share.
     ratio: Estimate | None = None
     rate: float | None = None  #: The learning rate chosen most often, where 0 means no training.
@@ -63,9 +64,10 @@ class MethodResult:
     #: The mean share of test rows that were classed rightly. It is None unless the loss is a
     #: cross-entropy.
     accuracy: float | None = None
-    #: An `Estimate` of this method's error less the default's. It takes the place of `ratio` for
+    #: An `Estimate` of this method's error less the baseline's. It takes the place of `ratio` for
     #: a loss that reaches 0, and is None otherwise.
     difference: Estimate | None = None
+    rates: tuple[float, ...] = ()  #: The learning rate that was chosen for each seed.
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,13 +84,15 @@ class Comparison(Tabular):
     >>> [row.method for row in result.rows]
     ['pytorch', 'xavier']
     >>> figure = result.plot()
+    >>> result.to_frame().shape
+    (6, 4)
     """
 
-    rows: tuple[MethodResult, ...]  #: A `MethodResult` for each method, with the default first.
+    rows: tuple[MethodResult, ...]  #: A `MethodResult` for each method, with the baseline first.
     notes: tuple[str, ...]  #: Sentences on what to bear in mind when reading the rows.
-    summary: str  #: Sentences that say which methods are better or worse than the default.
+    summary: str  #: Sentences that say which methods are better or worse than the baseline.
     _loss: str = field(default="mean squared error", compare=False)
-    _baseline: tuple[str, ...] = field(default=(), compare=False)
+    _floor: tuple[str, ...] = field(default=(), compare=False)
 
     def plot(self) -> "Figure":
         """Draw each seed's test error, with the mean and its interval.
@@ -108,43 +112,62 @@ class Comparison(Tabular):
             label.set_parse_math(False)
         return figure
 
+    def to_frame(self) -> "DataFrame":
+        """Tabulate every result, for your own analysis. A method that refused has no rows.
+
+        Returns:
+            A pandas table with a row for each `method` and `seed`, its test `error`, and its
+            learning `rate`.
+        """
+        from pandas import DataFrame
+
+        records = [
+            (row.method, seed, error, rate)
+            for row in self.rows
+            for seed, (error, rate) in enumerate(zip(row.errors, row.rates, strict=True))
+        ]
+        return DataFrame(records, columns=["method", "seed", "error", "rate"])
+
     def _records(self) -> list[Record]:
+        baseline = self.rows[0].method
         shown = {
-            title: name
+            title.format("default" if baseline == DEFAULT else baseline): name
             for title, name in _COLUMNS.items()
             if any(getattr(row, name) is not None for row in self.rows)
         }
         return [{title: getattr(row, name) for title, name in shown.items()} for row in self.rows]
 
     def _sentences(self) -> list[str]:
-        return [*self.notes, *self._baseline, self.summary]
+        return [*self.notes, *self._floor, self.summary]
 
 
 def method_results(
     outcomes: Mapping[str, Sequence[Outcome]], overlap: float, *, is_classification: bool
 ) -> dict[str, MethodResult]:
-    """Summarise each method over its seeds. A loss that reaches 0 has no useful logarithm."""
+    """Summarise each method against the first. A loss that reaches 0 has no useful logarithm."""
     errors = {label: np.array([each.test for each in own]) for label, own in outcomes.items()}
+    baseline = next(iter(errors.values()))
     least = min(each.min() for each in errors.values())
     reaches_zero = least <= (_ALL_RIGHT if is_classification else 0)
     # Bonferroni: many methods must not buy a chance winner.
     level = 1 - (1 - CONFIDENCE) / max(1, len(outcomes) - 1)
 
     def result(label: str) -> MethodResult:
-        own, default = errors[label], errors[DEFAULT]
+        own = errors[label]
         accuracies = [each.accuracy for each in outcomes[label] if each.accuracy is not None]
         with np.errstate(invalid="ignore"):  # both may have diverged
-            differences = own - default
+            differences = own - baseline
         error = mean(own) if reaches_zero else geometric_mean(own)
         return MethodResult(
             label,
             tuple(own.tolist()),
             error=error if least < 0 else replace(error, low=max(error.low, 0)),
-            ratio=None if reaches_zero else ratio(own, default, level, overlap),
+            ratio=None if reaches_zero else ratio(own, baseline, level, overlap),
             rate=mode(each.rate for each in outcomes[label]),
             diverged=sum(each.diverged for each in outcomes[label]),
             accuracy=fmean(accuracies) if accuracies else None,
             difference=mean(differences, level, overlap) if reaches_zero else None,
+            rates=tuple(each.rate for each in outcomes[label]),
         )
 
     return {label: result(label) for label in outcomes}
@@ -154,18 +177,20 @@ def summarise(rows: Sequence[MethodResult], outcomes: Mapping[str, Sequence[Outc
     runs = {label: sum(outcome.tried for outcome in own) for label, own in outcomes.items()}
     tried = [row for row in rows if not row.refused]
     diverged = [row.method for row in tried if row.diverged == runs[row.method]]
-    if DEFAULT in diverged:
-        whose = "Every run" if len(diverged) == len(tried) else "Every run of the default"
+    baseline = rows[0].method
+    name = "the default" if baseline == DEFAULT else baseline
+    if baseline in diverged:
+        whose = "Every run" if len(diverged) == len(tried) else f"Every run of {name}"
         return f"{whose} diverged, so nothing can be ranked. Try smaller rates."
-    rivals = [row for row in tried if row.method not in (DEFAULT, *diverged)]
+    rivals = [row for row in tried if row.method not in (baseline, *diverged)]
     better = sorted((row for row in rivals if _gap(row).high < 0), key=lambda row: _gap(row).value)
     worse = [row for row in rivals if _gap(row).low > 0]
     unsettled = [row for row in rivals if row not in better + worse and _is_inconclusive(row)]
     seeds = len(tried[0].errors)
     sentences = [
-        _naming("Better than the default", better),
-        _naming("Worse than the default", worse),
-        "" if better or worse else "No method is distinguishable from the default on these rows.",
+        _naming(f"Better than {name}", better),
+        _naming(f"Worse than {name}", worse),
+        "" if better or worse else f"No method is distinguishable from {name} on these rows.",
         _naming(f"{seeds} seeds are too few to tell for", unsettled),
         f"Every run diverged for: {', '.join(diverged)}." if diverged else "",
     ]
@@ -184,7 +209,7 @@ def on_edges(outcomes: Mapping[str, Sequence[Outcome]]) -> list[str]:
 
 
 def _gap(row: MethodResult) -> Estimate:
-    """Return how far a method is above the default: a difference, or the log of a ratio."""
+    """Return how far a method is above the baseline: a difference, or the log of a ratio."""
     if row.ratio:
         with np.errstate(divide="ignore"):
             return Estimate(*np.log([row.ratio.value, row.ratio.low, row.ratio.high]))

@@ -88,15 +88,16 @@ def _as_given(rows: Part) -> tuple[Any, Any]:
 
 
 def read_candidates(
-    methods: Iterable[MethodSpec] | Mapping[str, MethodSpec],
+    methods: Iterable[MethodSpec] | Mapping[str, MethodSpec], baseline: str
 ) -> dict[str, Candidate]:
-    """Return the starts by label, with the default first."""
+    """Return the starts by label, with the baseline first."""
     if isinstance(methods, str) or callable(methods):
         raise TypeError(f"methods must be a list or a dict, such as [{methods!r}].")
     if not isinstance(methods, Mapping):
         methods = _labelled(methods)
     candidates = {str(label): _candidate(given) for label, given in methods.items()}
-    return {DEFAULT: Candidate(DEFAULT)} | candidates
+    choose(baseline, {**candidates, **METHODS}, "baseline")
+    return {baseline: Candidate(baseline)} | candidates
 
 
 def _labelled(methods: Iterable[MethodSpec]) -> dict[str, MethodSpec]:
@@ -118,9 +119,15 @@ def _label(given: MethodSpec) -> str:
     return f"{candidate.method} ({options})" if options else str(candidate.method)
 
 
+def is_rule(function: Callable) -> bool:
+    """Whether it draws one layer, by its first parameter. A start takes the model there."""
+    first = next(iter(inspect.signature(function).parameters), "x")
+    return first in ("x", "y", "inputs", "units", "generator")
+
+
 def _candidate(given: MethodSpec) -> Candidate:
     if callable(given):
-        if next(iter(inspect.signature(given).parameters), "x") in ("x", "inputs", "units"):
+        if is_rule(given):
             raise TypeError(
                 "A function for compare takes the model first. To race a rule, pass "
                 "lambda model, x, y: initialize(model, rule, x=x, y=y)."

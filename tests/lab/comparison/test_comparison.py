@@ -80,3 +80,23 @@ SHARED = mlp([3, 4, 1])
 def test_bad_calls_are_refused(changes, words):
     with pytest.raises((TypeError, ValueError), match=words):
         compare(**{"make_model": lambda: mlp([3, 4, 1]), "x": X, "y": Y} | changes)
+
+
+def test_any_method_or_label_can_be_the_baseline_and_the_frame_holds_every_seed():
+    def race(baseline):
+        methods = {"mine": ("normal", {"std": 3.0}), "he": "he"}
+        return compare(lambda: mlp([3, 8, 1]), X, Y, methods, baseline=baseline, **QUICK)
+
+    assert [row.method for row in race("paper").rows] == ["paper", "mine", "he"]
+    result = race("he")
+    errors = result.to_frame().pivot(index="seed", columns="method", values="error")
+    assert errors.shape == (4, 2) and set(result.to_frame()["rate"]) <= set(QUICK["rates"])
+    expected = (errors["mine"] / errors["he"]).prod() ** (1 / 4)
+    assert [row.ratio.value for row in result.rows] == pytest.approx([1, expected])
+    assert "over he" in str(result) and "default" not in str(result)
+
+
+@pytest.mark.parametrize(("baseline", "words"), [("papr", "'paper'"), ("paper", "cannot run")])
+def test_a_baseline_that_is_unknown_or_refuses_is_an_error(baseline, words):
+    with pytest.raises(ValueError, match=words):
+        compare(lambda: mlp([3, 8, 1], "tanh"), X, Y, baseline=baseline, **QUICK)
