@@ -25,10 +25,13 @@ DEPENDENCIES = (
 #: These files and folders only show results, so editing one retrains nothing.
 PRESENTATION = (
     "companion/claims.py",
+    "companion/execution.py",
     "companion/notebook",
+    "companion/paper_race.py",
     "companion/plots",
     "companion/publishing.py",
     "companion/runner.py",
+    "companion/startup.py",
     "companion/summary.py",
     "companion/words.py",
     "mlpinit_lab/comparison/plotting.py",

@@ -10,8 +10,9 @@ import time
 from pathlib import Path
 
 import nbformat
+import psutil
 import pytest
-from helpers import ROOT
+from helpers import ROOT, search_path
 from nbformat.v4 import new_code_cell, new_notebook
 
 from companion import publishing, runner
@@ -26,6 +27,12 @@ run.show("line", figure, "A rising line.")
 """
 # As `DRAW` does, but with no seconds spent on imports.
 STAGE = "import os; open(os.environ['MLPINIT_STAGE'] + '/01_line.png', 'w').close()"
+# Each of two notebooks waits for the other.
+MEET = """
+import os, time
+open("../{own}", "w").close()
+while not os.path.exists("../{other}"): time.sleep(0.1)
+"""
 SURPRISE = """
 run.judge("second-task", False, ratio=0.1)
 run.finish()
@@ -44,20 +51,21 @@ def project(tmp_path):
     return root
 
 
-def write(project, *sources):
+def write(project, *sources, name="01_a"):
     parameters = new_code_cell(
         'PROFILE, DEVICE = "quick", "auto"', metadata={"tags": ["parameters"]}
     )
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
     nbformat.write(
         new_notebook(cells=[parameters, *map(new_code_cell, sources)], metadata=kernel),
-        project / "notebooks" / "01_a.ipynb",
+        project / "notebooks" / f"{name}.ipynb",
     )
 
 
-def launch(project, *arguments):
+def launch(project, *arguments, cores=1):
     command = [sys.executable, "-m", "companion.runner", *arguments]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(project), str(ROOT)])}
+    environment = os.environ | {"PYTHONPATH": search_path(project, ROOT)}
+    environment["LOKY_MAX_CPU_COUNT"] = str(cores)
     return subprocess.Popen(
         command,
         cwd=project.parent,
@@ -91,37 +99,39 @@ def test_two_runs_are_identical_and_a_surprise_is_published_but_fails(project):
         "01_a.ipynb",
         "01_line.png",
         "01_line.csv",
+        "01_line.pdf",
         "01_claims.json",
         "01_run.json",
     }
     assert (
         b"injected" not in first["01_a.ipynb"] and str(project).encode() not in first["01_a.ipynb"]
     )
-    finish(launch(project))
+    finish(launch(project, cores=2))
     assert published(project) == first
 
 
 @pytest.mark.slow
-def test_a_killed_runs_folder_is_cleared_and_a_live_ones_is_not(project):
+@pytest.mark.skipif(psutil.cpu_count() < 2, reason="one core runs one notebook at a time")
+def test_a_quick_run_goes_side_by_side_writes_under_build_and_clears_killed_runs(project):
     ended = subprocess.Popen([sys.executable, "-c", ""])
     ended.wait()
     for process in (ended.pid, os.getpid()):
         (project / "build" / f"run-{process}-a").mkdir(parents=True)
-    write(project, STAGE)
-    assert finish(launch(project, "--profile", "quick"))[0] == 0
+    write(project, STAGE, MEET.format(own="a", other="b"))
+    write(project, MEET.format(own="b", other="a"), name="02_b")
+    before = published(project)
+    assert finish(launch(project, "--profile", "quick", cores=2)) == (0, "")
+    assert published(project) == before
+    assert set(published(project / "build/quick")) == {"01_a.ipynb", "01_line.png", "02_b.ipynb"}
     assert [path.name for path in project.glob("build/run-*")] == [f"run-{os.getpid()}-a"]
 
 
-@pytest.mark.slow
-def test_the_quick_profile_writes_only_under_build(project):
-    write(project, DRAW, SURPRISE)
-    before = published(project)
-    assert finish(launch(project, "--profile", "quick"))[0] == 0 and published(project) == before
-    assert set(published(project / "build" / "quick")) == {
-        "01_a.ipynb",
-        "01_line.png",
-        "01_line.csv",
-    }
+@pytest.mark.parametrize(
+    ("cores", "notebooks", "shared"),
+    [(1, 11, (1, 1)), (2, 11, (2, 1)), (2, 1, (1, 2)), (16, 11, (4, 4))],
+)
+def test_every_core_gets_work(cores, notebooks, shared):
+    assert runner.share_cores(cores, notebooks) == shared
 
 
 @pytest.mark.parametrize(
@@ -167,9 +177,12 @@ def test_an_interrupt_publishes_nothing(project):
     before, process = published(project), launch(project)
     while not (project / "started").exists() and process.poll() is None:
         time.sleep(0.1)
+    children = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(signal.SIGINT)
     code, complaints = finish(process)
     assert code == 1 and "01_a.ipynb stopped" in complaints and "KeyboardInterrupt" in complaints
+    alive = psutil.wait_procs(children, timeout=3)[1]
+    assert len(children) >= 2 and all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
     assert published(project) == before
 
 
