@@ -14,6 +14,7 @@ from companion.settings import DEVICES, read_device
 from . import (
     aligned,
     calibration,
+    depth,
     fitted,
     plain_call,
     regressors,
@@ -61,6 +62,7 @@ def tables(device: str) -> dict[str, Iterator[str]]:
         "cost": aligned.cost_table(),
         "longer": aligned.longer_table(),
         "images": aligned.image_table(),
+        "depth": depth.depth_table(),
         "process": fitted.process_table(),
         "regressors": regressors.regressors_table(),
         "wave": regressors.wave_table(),

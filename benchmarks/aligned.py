@@ -12,9 +12,10 @@ from sklearn.datasets import load_sample_image
 from torch import Tensor, nn
 
 from companion.cache import cache_folder
-from companion.experiments import Bench, Protocol
+from companion.experiments import Bench
 from companion.networks import ORDINARY, mlp, seeded
 from companion.notebook.scores import by_task, over_tasks
+from companion.protocol import Protocol
 from companion.rivals.regressors import CPU
 from companion.tasks import PHYSICS_HELD_BACK
 from mlpinit_core import initialize

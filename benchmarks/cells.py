@@ -6,8 +6,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from companion.experiments import Protocol
 from companion.networks import seeded
+from companion.protocol import Protocol
 from companion.rivals.optimisers import shuffled, stop_early
 from companion.rivals.regressors import CPU
 from companion.tasks import CLASSES

@@ -70,7 +70,14 @@ FURTHER_STEPS = 200
 
 
 def process_table(seeds: int = SEEDS) -> Iterator[str]:
-    columns = ["Task", "Inputs", "Set", "Gaussian process", "fitted", "The process's over ours"]
+    columns = [
+        "Task",
+        "Inputs",
+        "Set",
+        "Gaussian process",
+        "fitted",
+        "The process's error, divided by `fit`'s",
+    ]
     yield heading(f"Test error without noise: three GELU layers of 32, {seeds} seeds", *columns)
     for label, tasks in FORMULAS.items():
         gains = []

@@ -8,8 +8,8 @@ from itertools import product
 import numpy as np
 
 from companion.cache import cache_folder
-from companion.experiments import Protocol
 from companion.networks import ORDINARY
+from companion.protocol import Protocol
 from companion.tasks import HELD_BACK_FORMULAS, HELD_BACK_TABLES
 from companion.words import plain
 from mlpinit_lab.comparison.stats import Estimate, geometric_mean

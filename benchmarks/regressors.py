@@ -34,7 +34,9 @@ def regressors_table() -> Iterator[str]:
 
 def wave_table() -> Iterator[str]:
     title = f"A smooth wave of three inputs: {WAVE_ROWS} rows, {WAVE_SEEDS} seeds"
-    yield heading(title, "`fit`'s error", "The process's error", "The process's over `fit`'s")
+    yield heading(
+        title, "`fit`'s error", "The process's error", "The process's error, divided by `fit`'s"
+    )
     ours, theirs = _errors(["solid wave"], [PROCESS], WAVE_SEEDS, WAVE_ROWS)["solid wave"].values()
     yield row(*map(plain, [geometric_mean(ours), geometric_mean(theirs), ratio(theirs, ours)]))
 

@@ -29,7 +29,13 @@ _NETWORKS = {
 
 
 def search_table(device: str) -> Iterator[str]:
-    columns = ["Network", "Same rate", "Test error over the grid's", "At worst", "Share of steps"]
+    columns = [
+        "Network",
+        "Same rate",
+        "Test error over the grid's",
+        "That ratio in the worst case",
+        "Share of steps",
+    ]
     yield heading(f"The search against a full grid of {len(_FULL_GRID) - 1} rates", *columns)
     for label, (hidden, units, first_grid) in _NETWORKS.items():
         trials = []

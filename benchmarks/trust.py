@@ -37,8 +37,18 @@ OUTPUT_ROWS = 300
 
 def bars_table() -> Iterator[str]:
     title = f"Error bars, {SEEDS} seeds: the median task, and the range over the tasks"
-    columns = ["Our coverage, %", "The process's", "Our log score less the process's"]
-    yield heading(title, "Tasks", *columns, "Expected error over true", "Its error over ours")
+    columns = [
+        "Coverage of `fit`, %",
+        "Coverage of the process, %",
+        "Log score: `fit` minus the process",
+    ]
+    yield heading(
+        title,
+        "Tasks",
+        *columns,
+        "Expected error, divided by the true one",
+        "The process's error, divided by `fit`'s",
+    )
     for label, (tasks, condition) in CASES.items():
         ours = scores("fitted", tasks, SEEDS, condition)
         theirs = scores("Gaussian process", tasks, SEEDS, condition)

@@ -3,10 +3,13 @@
 import json
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from numbers import Integral, Real
 from pathlib import Path
+from typing import Any
 
 from mlpinit_core.internal import choose
+from mlpinit_lab.comparison.stats import Estimate
 
 from .words import sentence
 
@@ -16,6 +19,9 @@ UNTOLD = "cannot tell"
 OURS = "ours"  # in the place of a section of the paper
 NOTE = "note"
 KINDS = ("exact", "sampled", "trained")
+_MARKS = {HOLDS: "✅", FAILS: "❌", UNTOLD: "❓"}
+_NARROWER_MARK = "⚠️"
+_ANSWERS = {HOLDS: "yes", FAILS: "no"}
 CATALOGUE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
 
@@ -30,6 +36,8 @@ class Claim:
     expected: str  # the verdict that the notebook's prose explains
     brief: str = ""  # its one figure, for the table of advice
     figure: str = ""  # that figure alone, for the Chinese page
+    #: The numbers in those sentences. One with an interval has a `value`, a `low` and a `high`.
+    values: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def surprising(self) -> bool:
@@ -38,25 +46,40 @@ class Claim:
     @property
     def quoted(self) -> str:
         """Who says what."""
-        speakers = {OURS: "Our own claim", NOTE: "The note says"}
+        speakers = {OURS: "We ask", NOTE: "The note says"}
         speaker = speakers.get(self.where, f"The paper says ({self.where})")
         return f"*{speaker}:* {self.statement}"
 
     @property
     def judged(self) -> str:
         remark = " (That is not what the text explains.)" if self.surprising else ""
-        return f"**{self.outcome}**{remark} {self.found}"
+        return f"{self.mark} **{self.outcome}**{remark} {self.found}"
+
+    @property
+    def mark(self) -> str:
+        return _MARKS.get(self.verdict, _NARROWER_MARK)
 
     @property
     def outcome(self) -> str:
-        return "This run cannot tell." if self.verdict == UNTOLD else f"This {self.verdict}."
+        """Judge an author's statement, or answer a question of ours."""
+        if self.verdict == UNTOLD:
+            return "This run cannot tell."
+        if self.where == OURS:
+            return f"{_ANSWERS[self.verdict].capitalize()}."
+        return f"This {self.verdict}."
 
     def found_in(self, run: str) -> str:
         """Return the outcome and the measurement, for a page that shows two runs."""
-        outcome = f"In {run} it {self.verdict}"
         if self.verdict == UNTOLD:
             outcome = f"{run.capitalize()} cannot tell"
-        return f"**{outcome}.** {self.found}"
+        elif self.where == OURS:
+            outcome = f"In {run}, {_ANSWERS[self.verdict]}"
+        else:
+            outcome = f"In {run} it {self.verdict}"
+        return f"{self.mark} **{outcome}.** {self.found}"
+
+    def estimate(self, name: str) -> Estimate:
+        return Estimate(**self.values[name])
 
 
 #: Each notebook's claims, by its number.
@@ -83,7 +106,16 @@ def judge(id: str, holds: object, narrowly: object, values: Mapping[str, object]
         expected=narrower or expected[entry["holds"]],
         brief=sentence(entry.get("brief", ""), **values),
         figure=sentence(entry.get("figure", ""), **values),
+        values={name: _as_json(value) for name, value in values.items()},
     )
+
+
+def _as_json(value: object) -> object:
+    if isinstance(value, Estimate):
+        return {end: float(number) for end, number in asdict(value).items()}
+    if isinstance(value, Real):
+        return int(value) if isinstance(value, Integral) else float(value)
+    return str(value)
 
 
 def save(claims: Sequence[Claim], path: Path) -> None:

@@ -1,8 +1,7 @@
 """The loops behind the notebooks: every start, on every seed."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,49 +12,29 @@ import torch
 from torch import nn
 
 from mlpinit_core.internal import CROSS_ENTROPY, SQUARED_ERROR
-from mlpinit_lab.comparison.splits import Part, Split
+from mlpinit_lab.comparison.splits import Part
 from mlpinit_lab.comparison.stats import diverged_last
-from mlpinit_lab.comparison.trainers import is_batchable
 from mlpinit_lab.comparison.tuning import Outcome, error, tune
 from mlpinit_lab.training import Group, train_groups
 from mlpinit_lab.training.descent import Recipe
 from mlpinit_lab.training.sweeps import sweep
 
-from .networks import Builder, seeded_mlp_for_rows
-from .rivals import seeded_contestant
+from .networks import Start, started
+from .protocol import Protocol
 from .rivals.optimisers import shuffled, stop_early
-from .rivals.regressors import CPU, DEEP, REGRESSORS, Check, insist, require_interior, squared_error
-from .tasks import CLASSES, Scaling, paper_split, paper_task, split_task
+from .rivals.regressors import DEEP, REGRESSORS, Check, insist, require_interior, squared_error
+from .tasks import CLASSES, paper_split, paper_task, split_task
+from .tasks.paper import TRAINING_ROWS
 
+_PAPER_RATE = 0.01  # RMSprop's default in PyTorch
 _RACE_RATES = (0.03, 0.1, 0.3)  # where its search starts
-_FIGURES = ("test", "accuracy", "rate", "tried", "diverged", "model")
+_FIGURES = ("test", "rate", "model")
 _CASE_COLUMNS = ["task", "seed", "method"]
 
-
-@dataclass(frozen=True)
-class Protocol:
-    """The network and the training that every start in one comparison gets."""
-
-    hidden: tuple[int, ...] = (100,)
-    units: str = "sigmoid"
-    scaling: Scaling = "standard"
-    steps: int = 2000
-    rates: tuple[float, ...] = (0.0, 0.03, 0.1, 0.3)  # where the search starts; 0 is no training
-    batch_size: int | None = None
-    rows: int | None = None  # to train on; by default all of a task's
-    targets: tuple[float, float] = (0, 1)  # their mean and deviation
-
-    def split(self, task: str, seed: int) -> Split:
-        mean, deviation = self.targets
-        split = split_task(task, seed, self.scaling, self.rows)
-        return Split(*(Part(x, mean + deviation * y) for x, y in split))
-
-    def start(self, task: str, seed: int, method: str) -> nn.Sequential:
-        split = self.split(task, seed)
-        x, y = split.train
-        outputs = int(y.max()) + 1 if task in CLASSES else y.shape[1]
-        widths = [x.shape[1], *self.hidden, outputs]
-        return seeded_contestant(widths, method, seed, split, self.units)
+#: A task, a seed and a method.
+Case = tuple[str, int, str]
+#: Methods by name; or labels, each with a method's name or a function.
+Starts = Sequence[str] | Mapping[str, str | Start]
 
 
 @dataclass(frozen=True)
@@ -79,27 +58,21 @@ class Bench:
     device: torch.device
     cache: Path | None
     check: Check = insist
+    log: list[pd.DataFrame] = field(default_factory=list)  # a table for each experiment so far
 
     def race(
-        self,
-        task: str,
-        widths: Sequence[int],
-        starts: Sequence[str] | Mapping[str, Builder],
-        seeds: Sequence[int],
-        recipe: Recipe,
-        lr: float = 0.01,
+        self, task: str, widths: Sequence[int], starts: Starts, seeds: Sequence[int], recipe: Recipe
     ) -> Race:
-        """Train every start at one rate, on the paper's raw rows."""
-        builders = _as_builders(starts)
-        models: dict[str, list[nn.Module]] = {name: [] for name in builders}
+        """Train every start at the paper's one rate, on the paper's raw rows."""
+        labelled = by_label(starts)
+        models: dict[str, list[nn.Module]] = {name: [] for name in labelled}
         groups = []
         held_out_rows = []
         for seed in seeds:
             training, held_out = paper_task(task, seed)
-            for name, build in builders.items():
-                models[name].append(build(widths, seed, training))
-            newest = [each[-1] for each in models.values()]
-            groups.append(Group(newest, training.x, training.y, lr))
+            for name, start in labelled.items():
+                models[name].append(started(start, widths, seed, training))
+            groups.append(Group([each[-1] for each in models.values()], *training, _PAPER_RATE))
             held_out_rows.append(held_out)
 
         by_seed = train_groups(groups, recipe, self.device, self.cache)
@@ -108,71 +81,76 @@ class Bench:
         errors = {
             name: np.array(list(map(error, each, held_out_rows))) for name, each in models.items()
         }
-        return Race(losses, errors, models)
+        race = Race(losses, errors, models)
+        loop = "gradients zeroed" if recipe.zero_grad else "as published"
+        self.keep(
+            list(product([task], seeds, models)),
+            _paper_terms(f"RMSprop, {loop}", widths, recipe.steps),
+            test=np.transpose([*errors.values()]).ravel(),
+            final_loss=np.transpose([*race.final.values()]).ravel(),
+            rate=_PAPER_RATE,
+            device=self.device.type,
+        )
+        return race
 
     def tuned_race(
-        self, task: str, widths: Sequence[int], starts: Sequence[str], seeds: range, steps: int
-    ) -> dict[str, np.ndarray]:
-        """Train by RMSprop on the paper's raw rows, and test at each run's best rate."""
-        splits = [paper_split(task, seed) for seed in seeds]
+        self, task: str, widths: Sequence[int], methods: Sequence[str], seeds: range, steps: int
+    ) -> pd.DataFrame:
+        """Train by RMSprop on the paper's raw rows, and `test` at each run's best rate."""
+        splits = {seed: paper_split(task, seed) for seed in seeds}
+        cases = list(product([task], seeds, methods))
         trials = [
-            (seeded_mlp_for_rows(method, widths, seed, split.train), split)
-            for method in starts
-            for seed, split in zip(seeds, splits, strict=True)
+            (started(method, widths, seed, splits[seed].train), splits[seed])
+            for _, seed, method in cases
         ]
         outcomes = tune(
             trials, _RACE_RATES, steps, self.device, self.cache, search=True, optimizer="rmsprop"
         )
-        require_interior(outcomes, self.check)
-        errors = np.reshape([outcome.test for outcome in outcomes], (len(starts), -1))
-        return dict(zip(starts, errors, strict=True))
+        terms = _paper_terms("RMSprop, tuned", widths, steps)
+        return self._keep_tuned(cases, terms, outcomes)
 
     def tuned(
-        self, tasks: Sequence[str], methods: Sequence[str], seeds: Sequence[int], protocol: Protocol
+        self, tasks: Sequence[str], methods: Starts, seeds: Sequence[int], protocol: Protocol
     ) -> pd.DataFrame:
-        """Train by Adam, and give the `test` loss at the `rate` that validation rows choose."""
+        """Train by Adam, and give the `test` error at the `rate` that validation rows choose."""
         # One object for each split, so that its starts can share a batch.
         splits = {key: protocol.split(*key) for key in product(tasks, seeds)}
-        cases = list(product(tasks, seeds, methods))
-        starts = sweep(Protocol.start, [(protocol, *case) for case in cases], cache=self.cache)
-        trials = {
-            case: (start, splits[case[:2]]) for case, start in zip(cases, starts, strict=True)
-        }
-        together = [case for case in cases if _is_plain(*trials[case], protocol)]
-        alone = [case for case in cases if case not in together]
-
-        batch = [trials[case] for case in together]
-        outcomes = tune(batch, protocol.rates, protocol.steps, self.device, self.cache, search=True)
-        # One small network at a time would leave a GPU idle, so these go to the CPU's cores.
-        outcomes += sweep(_tuned_alone, [(*case, protocol) for case in alone], cache=self.cache)
-        require_interior(outcomes, self.check)
-
-        found = dict(zip(together + alone, outcomes, strict=True))
-        figures = {name: [getattr(found[case], name) for case in cases] for name in _FIGURES}
-        return pd.DataFrame(cases, columns=_CASE_COLUMNS).assign(**figures)
+        starts = self._starts(tasks, methods, seeds, protocol)
+        trials = [(start, splits[case[:2]]) for case, start in starts.items()]
+        outcomes = tune(
+            trials,
+            protocol.rates,
+            protocol.steps,
+            self.device,
+            self.cache,
+            batch_size=protocol.batch_size,
+            search=True,
+        )
+        return self._keep_tuned([*starts], protocol.terms("Adam, tuned"), outcomes)
 
     def at_rate(
         self,
         tasks: Sequence[str],
-        methods: Sequence[str],
+        methods: Starts,
         seeds: Sequence[int],
         protocol: Protocol,
         rate: float,
     ) -> pd.DataFrame:
         """Return the `test` loss after Adam at one constant rate, as most people would run it."""
-        cases = list(product(tasks, seeds, methods))
-        starts = sweep(Protocol.start, [(protocol, *case) for case in cases], cache=self.cache)
-        splits = [protocol.split(*case[:2]) for case in cases]
-        groups = [Group([m], *split.train, rate) for m, split in zip(starts, splits, strict=True)]
+        starts = self._starts(tasks, methods, seeds, protocol)
+        trials = [(start, protocol.split(*case[:2])) for case, start in starts.items()]
+        groups = [Group([model], *split.train, rate) for model, split in trials]
         train_groups(groups, Recipe(protocol.steps, "adam"), self.device, self.cache)
-        errors = list(map(error, starts, (split.test for split in splits)))
-        return pd.DataFrame(cases, columns=_CASE_COLUMNS).assign(test=errors)
+        errors = [error(model, split.test) for model, split in trials]
+        terms = protocol.terms("Adam, one rate")
+        return self.keep([*starts], terms, test=errors, rate=rate, device=self.device.type)
 
     def stopped_early(
         self, tasks: Sequence[str], methods: Sequence[str], seeds: Sequence[int], protocol: Protocol
     ) -> pd.DataFrame:
         """Train by mini-batch AdamW, and `test` at the epoch that validation rows choose."""
-        return self._errors(_stopped_early, tasks, methods, seeds, protocol)
+        terms = protocol.terms("AdamW, stopped early")
+        return self._errors(_stopped_early, product(tasks, seeds, methods), terms, protocol)
 
     def learning_curves(self, results: pd.DataFrame, protocol: Protocol) -> dict[str, np.ndarray]:
         """Return each method's losses, ``[seeds, steps]``, at the rates that `tuned` chose."""
@@ -192,7 +170,8 @@ class Bench:
         rows: int | None = None,
     ) -> pd.DataFrame:
         """Fit these `REGRESSORS` to all the training rows or so many, and `test` them."""
-        return self._errors(regressor_error, tasks, regressors, seeds, rows)
+        terms = {"training": "its own", "rows": rows}
+        return self._errors(regressor_error, product(tasks, seeds, regressors), terms, rows)
 
     def finished(
         self,
@@ -203,15 +182,52 @@ class Bench:
         rows: int | None = None,
     ) -> pd.DataFrame:
         """Return the `test` error of `fitted`'s network after one of the finishes in `rivals`."""
-        return self._errors(_error_after, tasks, methods, seeds, finish, rows)
+        terms = {"training": finish.__name__, "rows": rows}
+        return self._errors(_error_after, product(tasks, seeds, methods), terms, finish, rows)
+
+    def keep(self, cases: list[Case], terms: Mapping[str, Any], **columns: Any) -> pd.DataFrame:
+        """Log an experiment, as a table with a row for each task, seed and method."""
+        table = pd.DataFrame(cases, columns=_CASE_COLUMNS).assign(**terms, **columns)
+        self.log.append(table.drop(columns="model", errors="ignore"))
+        return table
+
+    def _keep_tuned(
+        self, cases: list[Case], terms: Mapping[str, Any], outcomes: list[Outcome]
+    ) -> pd.DataFrame:
+        require_interior(outcomes, self.check)
+        figures = {name: [getattr(each, name) for each in outcomes] for name in _FIGURES}
+        return self.keep(cases, terms, **figures, device=self.device.type)
+
+    def _starts(
+        self, tasks: Sequence[str], methods: Starts, seeds: Sequence[int], protocol: Protocol
+    ) -> dict[Case, nn.Module]:
+        """Initialize every network. A function is never cached, since its reader may edit it."""
+        labelled = by_label(methods)
+        jobs = {
+            (task, seed, label): (protocol, task, seed, labelled[label])
+            for task, seed, label in product(tasks, seeds, labelled)
+        }
+        named = {case: job for case, job in jobs.items() if isinstance(job[-1], str)}
+        built = dict(zip(named, self._sweep(Protocol.start, [*named.values()]), strict=True))
+        return {case: built.get(case) or Protocol.start(*job) for case, job in jobs.items()}
 
     def _errors(
-        self, job: Callable, tasks: Sequence, methods: Sequence, seeds: Sequence, *arguments: Any
+        self, job: Callable, cases: Iterable[Case], terms: Mapping[str, Any], *arguments: Any
     ) -> pd.DataFrame:
         """Return a table of `job(task, seed, method, *arguments)`, as the column `test`."""
-        cases = list(product(tasks, seeds, methods))
-        errors = sweep(job, [(*case, *arguments) for case in cases], cache=self.cache)
-        return pd.DataFrame(cases, columns=_CASE_COLUMNS).assign(test=errors)
+        cases = list(cases)
+        errors = self._sweep(job, [(*case, *arguments) for case in cases])
+        return self.keep(cases, terms, test=errors, device="cpu")
+
+    def _sweep(self, job: Callable, arguments: Sequence[tuple]) -> list:
+        # A job that runs here must leave the notebook's random numbers as one in a worker does.
+        with torch.random.fork_rng(devices=[]):
+            return sweep(job, arguments, cache=self.cache)
+
+
+def by_label(starts: Starts) -> dict[str, str | Start]:
+    pairs = starts.items() if isinstance(starts, Mapping) else zip(starts, starts, strict=True)
+    return dict(pairs)
 
 
 def regressor_error(task: str, seed: int, regressor: str, rows: int | None = None) -> float:
@@ -234,29 +250,9 @@ def _mean_of_last_tenth(losses: np.ndarray) -> np.ndarray:
     return losses[:, -steps:].mean(1)
 
 
-def _as_builders(starts: Sequence[str] | Mapping[str, Builder]) -> Mapping[str, Builder]:
-    if isinstance(starts, Mapping):
-        return starts
-    return {method: partial(seeded_mlp_for_rows, method) for method in starts}
-
-
-def _is_plain(model: nn.Module, split: Split, protocol: Protocol) -> bool:
-    is_regression = split.train.y.is_floating_point()
-    return is_regression and not protocol.batch_size and is_batchable(model, split.train)
-
-
-def _tuned_alone(task: str, seed: int, method: str, protocol: Protocol) -> Outcome:
-    split = protocol.split(task, seed)
-    (outcome,) = tune(
-        [(protocol.start(task, seed, method), split)],
-        protocol.rates,
-        protocol.steps,
-        CPU,
-        loss=CROSS_ENTROPY if task in CLASSES else SQUARED_ERROR,
-        batch_size=protocol.batch_size,
-        search=True,
-    )
-    return outcome
+def _paper_terms(training: str, widths: Sequence[int], steps: int) -> dict[str, object]:
+    protocol = Protocol(tuple(widths[1:-1]), scaling="raw", steps=steps, rows=TRAINING_ROWS)
+    return protocol.terms(training) | {"targets": "raw"}
 
 
 def _stopped_early(task: str, seed: int, method: str, protocol: Protocol) -> float:

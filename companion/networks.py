@@ -3,17 +3,19 @@
 import warnings
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
 from mlpinit_core import initialize
+from mlpinit_core.internal import reseeded
 from mlpinit_lab.comparison.splits import Part
+from mlpinit_lab.comparison.starts import Candidate
 from mlpinit_lab.training.activations import MODULES
 
-#: Builds a network from its widths, a seed and the training rows.
-Builder = Callable[[Sequence[int], int, Part], nn.Module]
+#: Initializes a model, as in `compare`. It gets the training rows if it has parameters x and y.
+Start = Callable[..., object]
 #: The hidden layers of three everyday networks, by their units.
 ORDINARY = {"gelu": (64, 64, 64), "relu": (64, 64), "tanh": (32, 32)}
 
@@ -41,23 +43,33 @@ def seeded_mlp(
     return model
 
 
-def seeded_mlp_for_rows(method: str, widths: Sequence[int], seed: int, rows: Part) -> nn.Sequential:
-    """Call `seeded_mlp` with these rows. With its method fixed, it is a `Builder`."""
-    return seeded_mlp(widths, method, seed, x=rows.x, y=rows.y)
+def started(
+    start: str | Start, widths: Sequence[int], seed: int, rows: Part, units: str = "sigmoid"
+) -> nn.Sequential:
+    """Return an MLP, initialized by a method's name or by a function, on these rows.
+
+    A function finds the global generator seeded as a method finds its own. So a function that
+    calls `initialize` gets the very weights that the method's name would.
+    """
+    if isinstance(start, str):
+        return seeded_mlp(widths, start, seed, units, x=rows.x, y=rows.y)
+    with reseeded(seed):
+        model = mlp(widths, units)
+    with reseeded(seed), torch.no_grad():
+        return cast(nn.Sequential, Candidate(function=start).after_function(model, rows))
 
 
-def paper_with_length(length: float) -> Builder:
-    """Build `paper`'s hyperplanes and output layer, with hidden weights of this length."""
+def paper_with_length(length: float) -> Start:
+    """Return a start with `paper`'s hyperplanes, and hidden weights of this length."""
 
-    def build(widths: Sequence[int], seed: int, rows: Part) -> nn.Module:
-        model = seeded_mlp(widths, "paper", seed)
+    def start(model: nn.Module) -> None:
+        initialize(model, "paper")
         weight, bias = first_layer(model)
         factor = length / weight[0].norm()
         weight *= factor
         bias *= factor
-        return model
 
-    return build
+    return start
 
 
 def first_layer(model: nn.Module) -> tuple[Tensor, Tensor]:

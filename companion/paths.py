@@ -4,6 +4,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 NOTEBOOKS = ROOT / "notebooks"
+ANSWERS = NOTEBOOKS / "answers"
 FIGURES = ROOT / "figures"
 BUILD = ROOT / "build"
 #: Parts of these are written from the published claims.

@@ -9,6 +9,7 @@ import nbformat
 from .claims import OURS, Claim, Published
 from .paths import NOTEBOOKS
 from .publishing import write_all
+from .words import plain
 
 IDEA = (
     "Three squares of inputs. In the first, one unit's output rises across a line through a "
@@ -18,40 +19,37 @@ IDEA = (
 # Each finding, and the claims that must keep their verdicts for it to be true.
 _FINDINGS = {
     (
-        "**With up to three inputs between 0 and 1, the rule often beats PyTorch's default,** even "
-        "with several hidden layers, which the author could not show. But on the paper's tasks the "
-        "gain comes from steeper units, and the default does as well if you standardise so few "
-        "inputs. On the one task that we tried with a dozen inputs, we could show no gain."
-    ): ["first-task", "paper-deep", "paper-deep-standardised", "paper-deep-many"],
+        "**The rule often beats PyTorch's default on up to three inputs between 0 and 1.** With "
+        "tuned learning rates it does so even at several hidden layers, which the author could not "
+        "show."
+    ): ["first-task-tuned", "paper-deep"],
     (
-        "**The derivation slips.** The length 8.41/I is meant to give a unit's weighted sum a "
-        "standard deviation of 1.45. The length that does so is 1.45·√6, whatever I is."
+        "**Standardising the inputs does as much.** On standardised inputs, and with tuned "
+        "learning rates, we found no gain over the default."
+    ): ["paper-deep-standardised", "paper-several"],
+    (
+        "**The derivation slips.** The length 8.41/n is meant to give a unit's weighted sum a "
+        "standard deviation of 1.45. The length that does so is 1.45·√6, for any n."
     ): ["paper-norm", "corrected-norm"],
     (
-        "**The experiments never call `zero_grad`.** With that mended, the rule's big win on the "
-        "paper's first task all but vanishes, and its tie on the second becomes a win."
-    ): ["first-task", "second-task", "second-task-zeroed"],
+        "**The experiments never call `zero_grad`.** With that mended, at the paper's learning "
+        "rate and on its raw rows, the big win on its first task nearly vanishes. The tie on its "
+        "second becomes a win, though most of the methods that it surveys do better still."
+    ): ["first-task", "second-task", "second-task-zeroed", "survey-second"],
+}
+# Each protocol, and for each of the paper's tasks the claim and the number that answer it.
+_PROTOCOLS = {
+    "As published: one learning rate, raw rows, no `zero_grad`": [
+        ("first-task", "written"),
+        ("second-task", "ratio"),
+    ],
+    "The same, with gradients zeroed": [("first-task", "zeroed"), ("second-task-zeroed", "ratio")],
+    "Rows scaled, and learning rates tuned": [
+        ("first-task-tuned", "ratio"),
+        ("second-task-tuned", "ratio"),
+    ],
 }
 _SURPRISE = " (The last run did not bear this out.)"
-_HEADLINES = [
-    "xavier-sigmoid",
-    "paper-norm",
-    "data-norm",
-    "density",
-    "planes-cut-cube",
-    "uniform-planes",
-    "first-task",
-    "data-better",
-    "second-task",
-    "more-even",
-    "no-vanishing",
-    "corrected-norm",
-    "second-task-zeroed",
-    "paper-deep",
-    "paper-deep-standardised",
-    "paper-several",
-    "aligned-tuned",
-]
 # A reader's case, what to use, and the claims that support it. The first gives the figure.
 _ADVICE = [
     ("A few layers", "The plain call", ["aligned-tuned", "aligned-usual-rate"]),
@@ -65,9 +63,8 @@ _ADVICE = [
     ("A noisy table", "The plain call; expect little from any start", ["aligned-tables"]),
     (
         "A few hundred rows without noise",
-        "`fit`, which also trains. Try a Gaussian process too: on few rows we cannot tell "
-        "them apart, and on a wave it does better",
-        ["fitted-formulas", "fitted-waves", "fitted-few-rows"],
+        "`fit`, which also trains. Try a Gaussian process too, which does better on a smooth wave",
+        ["fitted-formulas", "fitted-waves"],
     ),
 ]
 _GENERATED_PART = re.compile(r"<!-- ([\w-]+) -->.*?<!-- /\1 -->", re.DOTALL)
@@ -81,15 +78,14 @@ def findings(published: Published) -> str:
     )
 
 
-def headlines(published: Published) -> str:
-    """Return the author's claims and then ours, each with a link to its notebook."""
-    links = {
-        claim.id: f"([Notebook {number}]({_notebook(number).name}))"
-        for number, claims in published.items()
-        for claim in claims
-    }
+def protocols(published: Published) -> str:
+    """Tabulate the rule's error over the default's, on the paper's two tasks, by protocol."""
     claims = _by_id(published)
-    return _apart((claims[name] for name in _HEADLINES), "### {}", links)
+    lines = ["| Protocol | Task with 1 input | Task with 3 inputs |", "|---|---|---|"]
+    for protocol, places in _PROTOCOLS.items():
+        ratios = [plain(claims[name].estimate(number)) for name, number in places]
+        lines.append(f"| {protocol} | {' | '.join(ratios)} |")
+    return "\n".join(lines)
 
 
 def advice(published: Published) -> str:
@@ -104,16 +100,9 @@ def advice(published: Published) -> str:
 def verdicts(published: Published) -> str:
     return "\n\n".join(
         f"## {_title(number)}\n\nThese are worked out in "
-        f"[notebook {number}](../notebooks/{_notebook(number).name}).\n\n"
-        + _apart(claims, "**{}**", {})
+        f"[notebook {number}](../notebooks/{_notebook(number).name}).\n\n" + _apart(claims)
         for number, claims in published.items()
     )
-
-
-def contents() -> str:
-    """Return a link to each notebook after the overview, for the overview."""
-    numbers = sorted(path.name[:2] for path in NOTEBOOKS.glob("[0-9][0-9]_*.ipynb"))[1:]
-    return "\n".join(f"- [{_title(number)}]({_notebook(number).name})" for number in numbers)
 
 
 def refreshed(page: str, published: Published) -> str:
@@ -121,7 +110,7 @@ def refreshed(page: str, published: Published) -> str:
 
     A claim's id stands for its figure, in Chinese.
     """
-    writers = {"findings": findings, "advice": advice, "verdicts": verdicts}
+    writers = {each.__name__: each for each in (findings, protocols, advice, verdicts)}
 
     def rewrite(part: re.Match[str]) -> str:
         name = part[1]
@@ -138,17 +127,15 @@ def update(path: Path, published: Published) -> None:
     write_all({path: refreshed(page, published).encode()})
 
 
-def _apart(claims: Iterable[Claim], heading: str, links: dict[str, str]) -> str:
-    groups: dict[str, list[str]] = {"What the authors say": [], "What we add": []}
+def _apart(claims: Iterable[Claim]) -> str:
+    groups: dict[str, list[str]] = {"What the authors say": [], "What we ask": []}
     theirs, ours = groups.values()
     for claim in claims:
         place = "" if claim.where == OURS else f" ({claim.where})"
-        line = f"- *{claim.statement}*{place} {claim.judged} {links.get(claim.id, '')}"
-        (ours if claim.where == OURS else theirs).append(line.rstrip())
+        line = f"- *{claim.statement}*{place} {claim.judged}"
+        (ours if claim.where == OURS else theirs).append(line)
     return "\n\n".join(
-        heading.format(title) + "\n\n" + "\n".join(lines)
-        for title, lines in groups.items()
-        if lines
+        f"**{title}**\n\n" + "\n".join(lines) for title, lines in groups.items() if lines
     )
 
 

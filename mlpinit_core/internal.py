@@ -41,4 +41,4 @@ from .activations import GATE, Activation
 from .aligned import forward_selection
 from .initialization import apply_method
 from .report import LayerReport, Report
-from .rules import DEVIATION, Draw
+from .rules import DEVIATION, Draw, Rule

@@ -4,42 +4,37 @@ Those that need no training are also drawn afresh, so that a fault in the librar
 """
 
 import os
-from functools import cache, partial
-from unittest.mock import patch
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT
 from numpy.testing import assert_allclose
 from scipy.special import logit
 from scipy.stats import norm
 
-from companion import runner
+from companion.paths import FIGURES
 from companion.tasks.functions import franke
 
 
-def numbers(root_of, name, series, panel=0):
-    table = pd.read_csv(root_of(name[:2]) / "figures" / f"{name}.csv", keep_default_na=False)
+def numbers(folder, name, series, panel=0):
+    table = pd.read_csv(folder / f"{name}.csv", keep_default_na=False)
     rows = table[(table["series"] == series) & (table["panel"] == panel)]
     assert len(rows), f"{name} has no {series!r} in panel {panel}"
     return [rows[axis].to_numpy(float) for axis in "xyz" if axis in rows and all(rows[axis] != "")]
 
 
-published = partial(numbers, lambda number: ROOT)
-AFRESH = pytest.param("drawn afresh", marks=pytest.mark.slow)
+published = partial(numbers, FIGURES)
 
 
-@pytest.fixture(scope="module", params=["published", AFRESH])
-def drawn(request, tmp_path_factory):
-    @cache
-    def rerun(number):
-        root = tmp_path_factory.mktemp(number)
-        with patch.dict(os.environ):
-            runner.reproduce(*runner.select(number), root, {"PROFILE": "quick", "DEVICE": "cpu"})
-        return root
-
-    return published if request.param == "published" else partial(numbers, rerun)
+@pytest.fixture(params=["published", "drawn afresh"])
+def drawn(request):
+    if request.param == "published":
+        return published
+    if not request.config.getoption("nbval"):
+        pytest.skip("needs nbval to draw it first, as in `make test`")
+    return partial(numbers, Path(os.environ["MLPINIT_STAGE"]))
 
 
 def test_xaviers_signal_fades_forwards_and_its_gradient_backwards(drawn):
@@ -113,3 +108,10 @@ def test_the_error_grows_with_depth_and_falls_with_rows():
 def test_a_fitted_surface_is_frankes_the_right_way_up(name, panel):
     x, y, z = published(name, "", panel)
     assert np.corrcoef(z, franke.formula(x, y))[0, 1] > 0.99
+
+
+def test_the_figure_of_gains_agrees_with_the_table_of_results():
+    results = pd.read_csv(FIGURES / "11_results.csv").query("network == '12 x 32 sigmoid'")
+    logs = np.log(results.pivot(index=["task", "seed"], columns="method", values="test"))
+    gain, _ = published("11_gains", "12 sigmoid layers")
+    assert_allclose(gain, np.exp((logs["aligned"] - logs["pytorch"]).mean()), rtol=1e-4)

@@ -1,15 +1,19 @@
 """What is committed: the notebooks, their figures, the README and the manual."""
 
+import html
 import re
 from dataclasses import replace
 
 import nbformat
+import numpy as np
+import pandas as pd
 import pytest
 from helpers import ROOT, python
 
 from companion import claims, summary
 from companion.paths import SUMMARIES
 from companion.publishing import code_digest
+from companion.words import plain
 from mlpinit_core import METHODS
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -62,6 +66,35 @@ def test_a_summarys_numbers_are_current(path):
     assert summary.refreshed(page, PUBLISHED | {"09": doctored(PUBLISHED["09"])}) != page
 
 
+@pytest.mark.parametrize("path", [*PAGES, *NOTEBOOKS], ids=lambda path: path.name)
+def test_every_formula_survives_commonmark(path):
+    """GitHub reads the Markdown first, and sets what is left of a formula."""
+    parser = pytest.importorskip("markdown_it", reason="needs the extra 'book'").MarkdownIt()
+    texts = [path.read_text(encoding="utf-8")]
+    if path.suffix == ".ipynb":
+        texts = [cell.source for cell in nbformat.read(path, 4).cells if "outputs" not in cell]
+    for text in texts:
+        rendered = html.unescape(parser.render(text))
+        prose = re.sub(r"```.*?```|`[^`]*`", "", text, flags=re.DOTALL)
+        formulas = re.findall(r"\$\$.*?\$\$|\$[^$\n]+\$", prose, re.DOTALL)
+        assert [formula for formula in formulas if formula not in rendered] == []
+
+
+@pytest.mark.parametrize("number", ["05", "06", "07", "08", "09", "11"])
+def test_a_notebook_that_trains_keeps_every_seeds_result(number):
+    results = pd.read_csv(ROOT / "figures" / f"{number}_results.csv")
+    experiments = results.groupby(["training", "task", "method"])["seed"]
+    assert experiments.nunique().min() >= 3 and (results["test"] > 0).all()
+
+
+def test_the_table_by_protocol_follows_from_the_results():
+    results = pd.read_csv(ROOT / "figures" / "06_results.csv")
+    zeroed = results[results["training"] == "RMSprop, gradients zeroed"]
+    logs = np.log(zeroed.pivot(index="seed", columns="method", values="final_loss"))
+    ratio = plain(np.exp((logs["paper"] - logs["pytorch"]).mean()))
+    assert summary.protocols(PUBLISHED).splitlines()[3].split(" | ")[2].startswith(f"{ratio} (")
+
+
 def doctored(found):
     return [
         replace(claim, found="Something else.", brief="Another.", figure="0") for claim in found
@@ -82,6 +115,7 @@ def test_the_examples_run(page, tmp_path):
     source = "\n".join(examples(page))
     if "dask" in source:
         pytest.importorskip("distributed", reason="needs the extra 'cluster'")
+    source = source.replace('"race.', f'"{tmp_path}/race.').replace("seeds=5", "seeds=2, steps=9")
     (tmp_path / "example.py").write_text(source, encoding="utf-8")
     result = python(tmp_path / "example.py")
     assert result.returncode == 0, result.stderr

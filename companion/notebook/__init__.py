@@ -4,11 +4,11 @@ from mlpinit_lab.comparison.stats import geometric_mean, mean, ratio
 from mlpinit_lab.training.descent import Recipe
 
 from .. import plots
-from ..experiments import Protocol, errors_by
+from ..experiments import errors_by
 from ..networks import first_layer, mlp, seeded_mlp
+from ..protocol import Protocol
 from .agreement import agrees, trains_alike
-from .exercises import off
-from .outcomes import above, beats, below, every, some
+from .outcomes import above, beats, below, every
 from .run import Run
 from .scores import by_task, over_tasks, record
 from .showing import say, source, table
@@ -28,14 +28,12 @@ __all__ = [
     "geometric_mean",
     "mean",
     "mlp",
-    "off",
     "over_tasks",
     "plots",
     "ratio",
     "record",
     "say",
     "seeded_mlp",
-    "some",
     "source",
     "table",
     "trains_alike",

@@ -1,7 +1,8 @@
-"""The cell magic `%%exercise`, which keeps a reader's names apart and checks their work."""
+"""The magics `%%exercise`, which checks a reader's work, and `%answer`, which shows ours."""
 
 import ast
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from traceback import extract_tb
@@ -10,7 +11,9 @@ from typing import Any
 import numpy as np
 import torch
 from IPython.core.compilerop import CachingCompiler
+from IPython.core.error import UsageError
 
+from ..paths import ANSWERS
 from .showing import markdown
 
 #: Takes the names that the question asks for. Says what is off, or returns None.
@@ -20,9 +23,13 @@ Check = Callable[..., str | None]
 @dataclass(frozen=True)
 class Exercise:
     check: Check
-    solution: str
+    right: str
+    wrong: str  # a typical mistake, which the check must refuse
     why: str
     lesson: dict[str, Any]  # the notebook's names
+
+    def is_sound(self) -> bool:
+        return not self.fault(self.right) and bool(self.fault(self.wrong))
 
     def fault(self, code: str) -> str | None:
         """Run the code beside the lesson, and say what is off, if it has no blank left."""
@@ -47,17 +54,55 @@ class Exercise:
                 for each in extract_tb(error.__traceback__)
                 if each.filename == file
             ]
-            return f"{own[-1] if own else 'Your answer'} gave `{type(error).__name__}: {error}`"
+            hint = " Wrap a SymPy number in `float()`." if re.search(r"\bsp\.|sympy", code) else ""
+            if isinstance(error, NameError):
+                hint = " If the lesson defines that name, choose Run > Run All Cells first."
+            culprit = own[-1] if own else "Your answer"
+            return f"{culprit} gave `{type(error).__name__}: {error}`{hint}"
 
-    def attempt(self, code: str, is_live: bool) -> None:
-        if fault := self.fault(code):
-            markdown(f"**Not yet.** {fault}")
+
+@dataclass(frozen=True)
+class Exercises:
+    """One notebook's exercises. Their checks and answers are in `notebooks/answers/`."""
+
+    notebook: str
+    lesson: dict[str, Any]
+    is_live: bool
+
+    def load(self) -> dict[str, Exercise]:
+        """Run the notebook's file of answers beside the lesson's names, as they now stand."""
+        found = {}
+
+        def exercise(number: int, **texts: str) -> Callable[[Check], None]:
+            def add(check: Check) -> None:
+                cleaned = {name: inspect.cleandoc(text) for name, text in texts.items()}
+                found[str(number)] = Exercise(check, lesson=self.lesson, **cleaned)
+
+            return add
+
+        for path in ANSWERS.glob(f"{self.notebook}_*.py"):
+            names = self.lesson | {"exercise": exercise, "off": off}
+            exec(compile(path.read_bytes(), path, "exec"), names)
+        return found
+
+    def attempt(self, number: str, code: str) -> None:
+        offer = f"To see our answer, run `%answer {number}` in a new cell."
+        if fault := self._numbered(number).fault(code):
+            markdown(f"**Not yet.** {fault}\n\n{offer}")
         elif not _blanks(code):
-            markdown("**Right.**")
-        elif is_live:
-            markdown("The check will run once no `...` is left in this cell.")
-        answer = f"```python\n{self.solution}\n```\n\n{self.why}"
-        markdown(f"<details><summary>Answer</summary>\n\n{answer}\n\n</details>")
+            markdown(f"**Right.** {self._numbered(number).why}")
+        elif self.is_live:
+            markdown(f"The check will run once no `...` is left in this cell. {offer}")
+
+    def show_answer(self, number: str) -> None:
+        exercise = self._numbered(number)
+        markdown(f"```python\n{exercise.right}\n```\n\n{exercise.why}")
+
+    def _numbered(self, number: str) -> Exercise:
+        known = self.load()
+        if number.strip() not in known:
+            raise UsageError(f"Give an exercise's number: {', '.join(known)}.")
+        return known[number.strip()]
 
 
 def off(value: Any, truth: float, hint: str, within: float = 0.03) -> str | None:

@@ -25,7 +25,3 @@ def beats(ratio: Estimate) -> Outcome:
 
 def every(*outcomes: Outcome) -> Outcome:
     return False if False in outcomes else None if None in outcomes else True
-
-
-def some(*outcomes: Outcome) -> Outcome:
-    return True if True in outcomes else None if None in outcomes else False

@@ -6,12 +6,12 @@ import platform
 import warnings
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
-from inspect import cleandoc
 from pathlib import Path
+from statistics import fmean
 from typing import TypeVar
 
+import pandas as pd
 import torch
-from IPython.core.error import UsageError
 from IPython.core.getipython import get_ipython
 from IPython.display import display
 from matplotlib.figure import Figure
@@ -22,12 +22,13 @@ from ..experiments import Bench
 from ..paths import FIGURES
 from ..settings import is_full, read_device
 from . import pictures, sliders
-from .exercises import Check, Exercise
+from .exercises import Exercises
 from .showing import markdown
 
 T = TypeVar("T")
 
 _RECORDED_PACKAGES = ("torch", "numpy", "scipy", "numba", "matplotlib")
+_FULL = "The outputs below are from the full profile, on {}."
 _QUICK = (
     "Quick profile: any training has fewer seeds and steps than in the full run, "
     'which the text describes. Set PROFILE = "full" for that.'
@@ -37,7 +38,7 @@ _QUICK = (
 class Run:
     """Files are written only under the runner, which names a folder for them in MLPINIT_STAGE."""
 
-    def __init__(self, number: str, profile: str, device: str) -> None:
+    def __init__(self, number: str, profile: str, device: str, *, quiet: bool = False) -> None:
         self.number = number
         self.full = is_full(profile)
         self.device = read_device(device)
@@ -47,13 +48,16 @@ class Run:
         self.claims: dict[str, claims.Claim] = {}
         self.seed_count = 1
         self._is_live = _is_live()
-        self._exercises: dict[str, Exercise] = {}
-        if shell := get_ipython():
-            shell.register_magic_function(self._attempt, "cell", "exercise")
+        shell = get_ipython()
+        self._exercises = Exercises(number, shell.user_ns if shell else {}, self._is_live)
+        if shell:
+            shell.register_magic_function(self._exercises.attempt, "cell", "exercise")
+            shell.register_magic_function(self._exercises.show_answer, "line", "answer")
         torch.manual_seed(0)
         # joblib replaces a worker that was idle or has grown. It does so between jobs, losing none.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
-        print(f"Full profile, on {self.device}." if self.full else _QUICK)
+        if not quiet:
+            print(_FULL.format(self.device) if self.full else _QUICK)
 
     def pick(self, *, full: T, quick: T) -> T:
         return full if self.full else quick
@@ -74,6 +78,7 @@ class Run:
         if self.stage:
             stem = f"{self.number}_{name}"
             (self.stage / f"{stem}.png").write_bytes(png)
+            figure.savefig(self.stage / f"{stem}.pdf", metadata={"CreationDate": None})
             numbers.to_csv(self.stage / f"{stem}.csv", index=False, float_format="%.6g")
 
     def sliders(self, draw: Callable[..., Figure], alt: str, **choices: Sequence) -> None:
@@ -92,7 +97,9 @@ class Run:
         """Judge a claim of claims.toml. A trained one may surprise; `make reproduce` reports it."""
         claim = self.claims[id] = claims.judge(id, holds, narrowly, values)
         if claim.kind != "trained":
-            self.check(not claim.surprising, f"“{claim.statement}” {claim.expected}")
+            self.check(
+                not claim.surprising, f"“{claim.statement}” has the verdict “{claim.expected}”"
+            )
 
     def judge(self, id: str, holds: object, narrowly: object = False, **values: object) -> None:
         """Record a claim, and tell the reader."""
@@ -105,30 +112,28 @@ class Run:
             outcome = f"{published[id].found_in('the published run')}\n>\n> {claim.found_in(own)}"
         markdown(f"> {claim.quoted}\n>\n> {outcome}")
 
-    def exercise(self, number: int, check: Check, *, right: str, wrong: str, why: str) -> None:
-        """Set up the cell `%%exercise number`, and try its check on a right and a wrong answer."""
-        exercise = Exercise(check, cleandoc(right), cleandoc(why), check.__globals__)
-        self._exercises[str(number)] = exercise
-        self.check(not exercise.fault(cleandoc(right)), f"exercise {number} takes its answer")
-        self.check(exercise.fault(cleandoc(wrong)), f"exercise {number} refuses a wrong answer")
-
-    def _attempt(self, line: str, cell: str) -> None:
-        if line.strip() not in self._exercises:
-            raise UsageError("Run the folded cell above this one first, or use Run All Cells.")
-        self._exercises[line.strip()].attempt(cell, self._is_live)
-
     def finish(self) -> None:
-        """Keep the verdicts, with the device, versions and seeds that gave them."""
-        if not (self.stage and self.full):
+        """Test the exercises. Keep the results and the verdicts, with what gave them."""
+        if not self._is_live:
+            for number, exercise in self._exercises.load().items():
+                self.check(exercise.is_sound(), f"exercise {number} tells right from wrong")
+        if not self.stage:
             return
-        if self.claims:
-            claims.save([*self.claims.values()], self.stage / f"{self.number}_claims.json")
-        record = json.dumps(self._conditions()) + "\n"
-        (self.stage / f"{self.number}_run.json").write_text(record, encoding="utf-8")
+        stem = self.stage / self.number
+        if self.bench.log:
+            results = pd.concat(self.bench.log)
+            results.to_csv(f"{stem}_results.csv", index=False, float_format="%.6g")
+        if self.full:
+            if self.claims:
+                claims.save([*self.claims.values()], Path(f"{stem}_claims.json"))
+            record = json.dumps(self._conditions()) + "\n"
+            Path(f"{stem}_run.json").write_text(record, encoding="utf-8")
 
     def _conditions(self) -> dict[str, object]:
+        on_gpu = [device == "cuda" for table in self.bench.log for device in table["device"]]
         return {
             "device": torch.cuda.get_device_name() if self.device.type == "cuda" else "cpu",
+            "gpu_share": fmean(on_gpu) if on_gpu else None,  # of the rows of its results
             "python": platform.python_version(),
             **{package: version(package) for package in _RECORDED_PACKAGES},
             "seeds": list(range(self.seed_count)),

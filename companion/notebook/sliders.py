@@ -64,7 +64,8 @@ def as_html(draw: Callable[..., Figure], alt: str, choices: Mapping[str, Sequenc
         )
         stills = [start | {"step": steps[place]} for place in (0, len(steps) // 2, -1)]
     image = f'<img alt="{escape(alt)}" style="max-width: 100%"'
-    form = f'<form oninput="{escape(_ON_INPUT)}">{controls}{image}>'
+    # After Back, a browser would restore each slider, but not its label or the picture.
+    form = f'<form autocomplete="off" oninput="{escape(_ON_INPUT)}">{controls}{image}>'
     strip = [f'{image} src="{frames[tuple(still.values())]}"' for still in stills]
     return (
         f'<div class="sliders" data-form="{escape(form)}</form>" '

@@ -56,6 +56,29 @@ def bands(axis: Axes, errors: Mapping[str, Mapping[Any, ArrayLike]], **line: Any
     axis.set_yscale("log")
 
 
+def band_panels(
+    groups: Mapping[str, Mapping[str, Mapping[Any, ArrayLike]]],
+    ylabel: str = "",
+    *,
+    sharey: bool = True,
+    marks: Mapping[str, float] | None = None,
+    **settings: Any,
+) -> Figure:
+    """Draw a panel of `bands` for each title, with a tick at each position and level `marks`."""
+    width = 5.5 if len(groups) == 1 else 6.5
+    figure, axes = titled(groups, len(groups), width=width, height=3.5, sharey=sharey)
+    for axis, errors in zip(axes, groups.values(), strict=True):
+        bands(axis, errors)
+        for label, level in (marks or {}).items():
+            axis.axhline(level, color=INK, linestyle=":", label=label)
+        positions = list(next(iter(errors.values())))
+        axis.set(**settings)
+        axis.set_xticks(positions, map(str, positions))
+        axis.set_xticks([], minor=True)
+    axes[0].set_ylabel(ylabel)
+    return legend(figure)
+
+
 def loss_curves(groups: Mapping[str, Mapping[str, np.ndarray]]) -> Figure:
     """Draw a panel for each group, with each method's loss from ``[seeds, steps]``."""
     width = 5.5 if len(groups) == 1 else 6.5

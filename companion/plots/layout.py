@@ -50,7 +50,8 @@ def legend(figure: Figure, columns: int = 3) -> Figure:
     for axis in figure.axes:
         lines, labels = axis.get_legend_handles_labels()
         handles.update(zip(labels, lines, strict=True))
-    figure.legend(
-        handles.values(), handles, loc="outside lower center", ncols=columns, frameon=False
-    )
+    if handles:
+        figure.legend(
+            handles.values(), handles, loc="outside lower center", ncols=columns, frameon=False
+        )
     return figure

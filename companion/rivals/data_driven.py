@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from mlpinit_lab.comparison.splits import Split
 
-from .regressors import SWIM_CUT_OFFS, squared_error
+from .regressors import squared_error, swim_heads
 
 _HULL_ROWS = 5
 _GAINS = {nn.Tanh: 1.0, nn.Sigmoid: 4.0}
@@ -63,13 +63,12 @@ def swim(model: nn.Sequential, split: Split, seed: int) -> None:
         if layer is not model[-1]:
             options = {"activation": kind, "parameter_sampler": kind, "random_seed": seed}
             load(layer, Dense(layer_width=layer.out_features, **options).fit(rows, y))
-    heads = [Linear(regularization_scale=cut_off).fit(rows, y) for cut_off in SWIM_CUT_OFFS]
 
     def validation_error(head: Linear) -> float:
         load(layer, head)
         return squared_error(model, split.validation)
 
-    load(layer, min(heads, key=validation_error))
+    load(layer, min(swim_heads(rows, y), key=validation_error))
 
 
 def _layers_and_rows(model: nn.Sequential, split: Split) -> Iterator[tuple[nn.Linear, Tensor]]:

@@ -86,10 +86,17 @@ def _process(split: Split, seed: int) -> Predictor:
     return _on_tensors(gaussian_process(split.train, split.validation).predict)
 
 
+def swim_heads(hidden: np.ndarray, y: np.ndarray) -> list:
+    """Solve the package's output layer at each cut-off."""
+    from swimnetworks import Linear
+
+    return [Linear(regularization_scale=cut_off).fit(hidden, y) for cut_off in SWIM_CUT_OFFS]
+
+
 def _swim(split: Split, seed: int) -> Predictor:
     """Fit the package's own network, in float64."""
     from sklearn.pipeline import Pipeline
-    from swimnetworks import Dense, Linear
+    from swimnetworks import Dense
 
     x, y = _arrays(split.train)
     candidates = []
@@ -101,8 +108,7 @@ def _swim(split: Split, seed: int) -> Predictor:
             random_seed=seed,
             repetition_scaler=repetitions,
         ).fit(x, y)
-        for cut_off in SWIM_CUT_OFFS:
-            head = Linear(regularization_scale=cut_off).fit(hidden.transform(x), y)
+        for head in swim_heads(hidden.transform(x), y):
             candidates.append(Pipeline([("hidden", hidden), ("head", head)]).transform)
     return _best(candidates, split.validation)
 

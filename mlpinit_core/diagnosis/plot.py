@@ -54,8 +54,12 @@ def _histogram(axis: "Axes", layer: LayerDiagnosis) -> None:
 def _gradients(axis: "Axes", layers: Sequence[LayerDiagnosis]) -> None:
     ratios = np.array([layer.gradient_ratio for layer in layers])
     axis.plot(ratios, "o-", color=_COLOUR, markersize=4)
-    if ((ratios > 0) & (ratios < math.inf)).any():
-        axis.set_yscale("log")
+    powers = np.log10(ratios[(ratios > 0) & (ratios < math.inf)])
+    if len(powers):
+        # Label only powers of ten, and so reach past one at each end. Other labels would crowd.
+        ends = 10.0 ** np.array([np.floor(powers.min()) - 0.1, np.ceil(powers.max()) + 0.1])
+        axis.set(yscale="log", ylim=ends)
+        axis.tick_params("y", which="minor", labelleft=False)
     ticks = _evenly(len(layers), _MAX_TICKS)
     names = [layers[index].name for index in ticks]
     axis.set_xticks(ticks, names, rotation=30, ha="right", parse_math=False)

@@ -6,10 +6,11 @@ import re
 
 import pytest
 import torch
+from IPython.core.error import UsageError
 
 from companion import claims, plots
-from companion.notebook import Run, above, agrees, beats, every, off, sliders, some
-from companion.notebook.exercises import Exercise
+from companion.notebook import Run, above, agrees, beats, every, exercises, sliders
+from companion.plots.learning import Film
 from companion.words import plain, sentence
 from mlpinit_lab.comparison.stats import Estimate
 
@@ -59,8 +60,7 @@ def test_a_verdict_follows_from_the_measurement(holds, narrowly, verdict):
 def test_an_outcome_follows_the_interval_alone(ratio, outcome):
     assert beats(ratio) is outcome
     assert above(ratio, 0.95) is (None if outcome is None else not outcome)
-    assert (every(outcome, True), some(outcome, False)) == (outcome, outcome)
-    assert (every(outcome, False), some(outcome, True)) == (False, True)
+    assert (every(outcome, True), every(outcome, False)) == (outcome, False)
 
 
 def test_a_count_takes_its_nouns_number():
@@ -87,12 +87,12 @@ def test_a_run_is_held_to_its_text(run):
 
 @pytest.mark.parametrize(
     ("holds", "words"),
-    [(False, "In this quick run it does not hold"), (None, "This quick run cannot tell")],
+    [(False, "In this quick run, no"), (None, "This quick run cannot tell")],
 )
 def test_a_verdict_says_whose_each_figure_is(run, capsys, holds, words):
     run.judge("steepness-explains", holds, ratio=77.0)
     published, own = capsys.readouterr().out.split(words)[:2]
-    assert "In the published run it holds" in published and "77" not in published
+    assert "In the published run, yes" in published and "77" not in published
     assert "77" in own
 
 
@@ -105,8 +105,18 @@ def test_a_wrong_size_is_refused_by_name(run, count, steps, name):
     assert run.seeds(5, STEPS=1) == range(5)
 
 
-def half_check(share):
-    return off(share, 0.5, "Think of a coin.")
+@pytest.fixture
+def answers(tmp_path, monkeypatch):
+    """Write notebook 05's file of answers, with one exercise."""
+
+    def write(right="share = 1 / 2", wrong="share = 0"):
+        texts = f"@exercise(1, right={right!r}, wrong={wrong!r}, why='It is fair.')"
+        check = "def check(share): return off(share, 0.5, 'Think of a coin.')"
+        (tmp_path / "05_a.py").write_text(f"{texts}\n{check}")
+
+    monkeypatch.setattr(exercises, "ANSWERS", tmp_path)
+    write()
+    return write
 
 
 @pytest.mark.parametrize(
@@ -123,26 +133,68 @@ def half_check(share):
         ("share = torch.ones(2)", "Give one number."),
         ("share = 1 / 0", "`share = 1 / 0` gave `ZeroDivisionError"),
         ("share = (", "SyntaxError"),
+        ("import sympy; share = sympy.Rational(1, 2)", "**Right.**"),
+        ("import sympy; share = sympy.sqrt(2) * torch.ones(3)", "in `float()`"),
+        ("share = unknown", "Run All Cells"),
     ],
 )
-def test_an_exercise_says_what_is_off_and_leaves_the_lesson_alone(capsys, code, said):
+def test_an_exercise_says_what_is_off_and_leaves_the_lesson_alone(capsys, answers, code, said):
     lesson = {"torch": torch, "r": "a symbol", "x": torch.zeros(1)}
     state = torch.get_rng_state()
-    Exercise(half_check, "share = 1 / 2", "It is fair.", lesson).attempt(
-        code, is_live=code != "share = ..."
-    )
-    *verdict, answer = capsys.readouterr().out.splitlines()
-    assert [said in line for line in verdict] == ([True] if said else [])
-    assert "<details>" in answer and "It is fair." in answer
+    exercises.Exercises("05", lesson, is_live=code != "share = ...").attempt("1", code)
+    shown = capsys.readouterr().out
+    assert said in shown if said else not shown
+    assert ("It is fair." in shown) == (said == "**Right.**")
     assert (
         lesson["r"] == "a symbol" and lesson["x"] == 0 and torch.equal(state, torch.get_rng_state())
     )
 
 
 @pytest.mark.parametrize(("right", "wrong"), [("share = 1", "share = 0"), ("share = 0.5",) * 2])
-def test_a_check_must_take_its_answer_and_refuse_a_wrong_one(run, right, wrong):
+def test_a_check_must_take_its_answer_and_refuse_a_wrong_one(run, answers, right, wrong):
+    answers(right, wrong)
     with pytest.raises(AssertionError, match="exercise 1"):
-        run.exercise(1, half_check, right=right, wrong=wrong, why="")
+        run.finish()
+
+
+def test_a_reader_can_ask_for_an_answer(answers, capsys):
+    lesson = exercises.Exercises("05", {}, is_live=True)
+    lesson.show_answer("1")
+    assert "share = 1 / 2" in capsys.readouterr().out
+    with pytest.raises(UsageError, match="number: 1"):
+        lesson.show_answer("7")
+
+
+def test_a_run_keeps_its_results_its_numbers_and_its_share_on_a_gpu(answers, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLPINIT_STAGE", str(tmp_path))
+    run = Run("05", "full", "cpu")
+    cases = [("a", seed, "paper") for seed in range(4)]
+    run.bench.keep(cases, {"steps": 9}, test=[1, 2, 3, 4], device=["cuda", "cpu", "cpu", "cpu"])
+    run.record("second-task", True, ratio=Estimate(1.0, 0.9, 1.1))
+    run.finish()
+    assert (tmp_path / "05_results.csv").read_text().splitlines()[:2] == [
+        "task,seed,method,steps,test,device",
+        "a,0,paper,9,1,cuda",
+    ]
+    assert claims.load(tmp_path)["05"][0].estimate("ratio") == Estimate(1.0, 0.9, 1.1)
+    assert json.loads((tmp_path / "05_run.json").read_text())["gpu_share"] == 0.25
+
+
+def test_our_own_claims_are_questions_and_each_verdict_has_its_own_mark():
+    ours = [entry for entry in claims.CATALOGUE.values() if entry["where"] == claims.OURS]
+    assert all(entry["says"].endswith("?") for entry in ours)
+    cases = [(True, False), (False, True), (False, False), (None, None)]
+    judged = [claims.judge("uniform-planes", *case, {"excess": 2}) for case in cases]
+    assert len({claim.mark for claim in judged}) == 4
+
+
+def test_films_beside_each_other_share_one_labelled_loss_axis():
+    model = torch.nn.Sequential(torch.nn.Linear(1, 1))
+    slow, fast = (Film({0: model}, losses) for losses in ([90, 60], [90, 0.5]))
+    x = torch.rand(5, 1)
+    for shown, other in [(slow, fast), (fast, slow)]:
+        axis = plots.frame({"paper": shown}, 0, x, x, beside=[other]).axes[1]
+        assert [*axis.get_ylim()] == [*axis.get_yticks()] == pytest.approx([0.1, 100])
 
 
 def test_a_film_holds_the_network_after_each_number_of_steps():

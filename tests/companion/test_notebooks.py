@@ -9,8 +9,10 @@ from unittest.mock import Mock
 import nbformat
 import papermill
 import pytest
-from helpers import ROOT
+from helpers import ROOT, python
 from nbclient import NotebookClient
+
+from companion.notebook.exercises import Exercises
 
 NOTEBOOKS = {path.name[:2]: path for path in sorted((ROOT / "notebooks").glob("*.ipynb"))}
 MARKER = "Swap this cell"
@@ -57,18 +59,22 @@ def test_cells_are_short_and_no_check_is_a_bare_assertion(number):
 
 
 @pytest.mark.parametrize("number", sorted(NOTEBOOKS.keys() - {"00", "10"}))
-def test_each_exercise_has_a_cell_to_write_in_and_a_folded_check(number):
-    """nbval runs the folded cells, which try each check on its answer and on a wrong one."""
+def test_each_exercise_has_a_blank_cell_and_an_answer_that_is_not_on_the_page(number):
+    """Under nbval, `run.finish` tries each check on its answer and on a wrong one."""
     prose = "\n".join(cell.source for cell in cells(number, "markdown"))
     questions = re.findall(r"^\*\*\d\.\*\*", prose.partition("## Exercises")[2], re.MULTILINE)
-    checks = [cell for cell in cells(number) if "run.exercise(" in cell.source]
+    exercises = Exercises(number, {}, is_live=False).load().values()
     blanks = [cell for cell in cells(number) if cell.source.startswith("%%exercise")]
-    assert len(questions) == len(checks) == len(blanks) in (2, 3)
-    assert number == "11" or any("def " in cell.source for cell in blanks)
-    for check, blank in zip(checks, blanks, strict=True):
-        assert check.metadata.jupyter.source_hidden and check.source.startswith("# Exercise")
-        (answer,) = blank.outputs
-        assert answer.data["text/markdown"].startswith("<details>")
+    assert len(questions) == len(exercises) == len(blanks) in (2, 3)
+    assert not any(blank.outputs for blank in blanks)
+    page = "\n".join(cell.source for cell in cells(number))
+    assert not any(exercise.right in page for exercise in exercises)
+
+
+def test_an_exercise_that_is_run_first_asks_for_the_lesson():
+    shell = "from IPython import InteractiveShell; shell = InteractiveShell.instance()"
+    early = "import companion.startup; shell.run_cell('%%exercise 1\\nshare = 1')"
+    assert "Run All Cells" in python("-c", f"{shell}; {early}").stderr
 
 
 @pytest.mark.parametrize("number", NOTEBOOKS)

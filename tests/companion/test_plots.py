@@ -96,3 +96,12 @@ def test_a_unit_rises_along_its_direction():
     drawn = read_back(figure).dropna()
     t = 4 * (0.8 * (drawn["x"] - 0.4) + 0.6 * (drawn["y"] - 0.5))
     assert_allclose(drawn["z"], 1 / (1 + np.exp(-t)), rtol=1e-5)
+
+
+def test_curves_and_their_guides_lie_in_their_own_panels():
+    groups = {"a": {"paper": ([1, 2], [3, 4])}, "b": {"mine": ([1, 2], [5, 6])}}
+    figure = plots.curve_panels(groups, guides={"b": {"aim": ([1, 2], [7, 7])}})
+    assert points(figure, "paper").tolist() == [[1, 2], [3, 4]]
+    assert points(figure, "mine", panel=1)[1].tolist() == [5, 6]
+    assert points(figure, "aim", panel=1)[1].tolist() == [7, 7]
+    assert [text.get_text() for text in figure.legends[0].texts] == ["paper", "mine", "aim"]

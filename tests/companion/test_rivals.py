@@ -8,8 +8,9 @@ from sklearn.gaussian_process.kernels import Matern, WhiteKernel
 from sklearn.linear_model import LinearRegression
 
 from companion import rivals
-from companion.experiments import Bench, Protocol, regressor_error
+from companion.experiments import Bench, regressor_error
 from companion.networks import mlp
+from companion.protocol import Protocol
 from companion.rivals import process
 from companion.tasks import split_task
 from mlpinit_core import diagnose

@@ -1,0 +1,51 @@
+"""The terms of a comparison: the network, the rows and the training that every start gets."""
+
+from dataclasses import dataclass
+
+from torch import nn
+
+from mlpinit_lab.comparison.splits import Part, Split
+
+from .networks import Start, started
+from .rivals import seeded_contestant
+from .tasks import CLASSES, Scaling, split_task
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """The network and the training that every start in one comparison gets."""
+
+    hidden: tuple[int, ...] = (100,)
+    units: str = "sigmoid"
+    scaling: Scaling = "standard"
+    steps: int = 2000
+    rates: tuple[float, ...] = (0.0, 0.03, 0.1, 0.3)  # where the search starts; 0 is no training
+    batch_size: int | None = None
+    rows: int | None = None  # to train on; by default all of a task's
+    targets: tuple[float, float] = (0, 1)  # their mean and deviation
+
+    def split(self, task: str, seed: int) -> Split:
+        mean, deviation = self.targets
+        split = split_task(task, seed, self.scaling, self.rows)
+        return Split(*(Part(x, mean + deviation * y) for x, y in split))
+
+    def start(self, task: str, seed: int, method: str | Start) -> nn.Sequential:
+        split = self.split(task, seed)
+        x, y = split.train
+        outputs = int(y.max()) + 1 if task in CLASSES else y.shape[1]
+        widths = [x.shape[1], *self.hidden, outputs]
+        if callable(method):
+            return started(method, widths, seed, split.train, self.units)
+        return seeded_contestant(widths, method, seed, split, self.units)
+
+    def terms(self, training: str) -> dict[str, object]:
+        """Return the columns that tell this protocol from any other, in a table of results."""
+        mean, deviation = self.targets
+        return {
+            "training": training,
+            "network": f"{len(self.hidden)} x {self.hidden[0]} {self.units}",
+            "steps": self.steps,
+            "rows": self.rows,
+            "inputs": self.scaling,
+            "targets": f"mean {mean:g}, deviation {deviation:g}",
+        }
