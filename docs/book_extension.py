@@ -91,9 +91,17 @@ def alt_texts(notebook: Path) -> dict[str, str]:
     return texts
 
 
+def drop_download(app: Sphinx, page: str, template: str, context: dict, doctree: object) -> None:
+    """The first page's source only includes the README, so it is not worth a button."""
+    if page == "index":
+        buttons = context.get("header_buttons", [])
+        buttons[:] = [each for each in buttons if each.get("label") != "download-buttons"]
+
+
 def setup(app: Sphinx) -> dict[str, bool]:
     app.add_directive("method-list", MethodList)
     app.connect("doctree-read", label_methods)
     app.connect("doctree-read", prepare_figures)
+    app.connect("html-page-context", drop_download, priority=900)  # after the theme adds it
     app.connect("missing-reference", link_short_name)
     return {"parallel_read_safe": True}

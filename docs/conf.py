@@ -41,6 +41,6 @@ html_theme = "sphinx_book_theme"
 templates_path = ["templates"]
 html_static_path = ["static"]
 html_css_files = ["book.css"]
-html_js_files = ["book.js"]
+html_js_files = ["words.js", "book.js"]
 html_theme_options = {"navbar_persistent": []}  # the sidebar already has a search box
 html_use_index = html_domain_indices = False  # search covers an API this small

@@ -5,14 +5,6 @@
 const BEFORE = 60; // characters of a snippet before its match
 const SNIPPET = 220;
 
-// A Latin word matches from its start, and a short one or a number only whole: "he" is not "head".
-function pattern(words) {
-  const literal = words.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-  const start = /^[a-z\d]/i.test(words) ? "(?<![a-z\\d])" : "";
-  const end = /\d$|^[a-z]{1,3}$/i.test(words) ? "(?![a-z\\d])" : "";
-  return new RegExp(start + literal + end, "gi");
-}
-
 // A heading counts most, and the more so the shorter it is. Then a whole phrase, and then words.
 function score({ heading, text }, phrase, words) {
   const count = (wanted, within) => within.match(wanted)?.length ?? 0;
@@ -29,7 +21,7 @@ function result({ page, anchor, title, heading, text }, query, patterns) {
   const item = element("li");
   item.append(
     element("a", {
-      href: `${page}?highlight=${encodeURIComponent(query)}#${anchor}`,
+      href: `${page}?mark=${encodeURIComponent(query)}#${anchor}`,
       textContent: heading === title ? title : `${title} › ${heading}`,
     }),
     element("p", { textContent: `${from ? "…" : ""}${snippet}${text[from + SNIPPET] ? "…" : ""}` }),
@@ -50,5 +42,5 @@ function search(query) {
 }
 
 const asked = new URLSearchParams(location.search).get("q") ?? "";
-const query = asked.replace(/["“”\s]+/g, " ").trim();
+const query = cleaned(asked);
 if (query) search(query);

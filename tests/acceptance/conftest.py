@@ -31,6 +31,7 @@ def start(name):
 @pytest.fixture(scope="session", params=BROWSERS)
 def any_width(request):
     with start(request.param) as driver:
+        driver.set_page_load_timeout(60)
         yield driver
 
 

@@ -1,5 +1,6 @@
 """The built book, opened from its files, and JupyterLab, as a reader uses them."""
 
+import json
 import re
 import secrets
 import shutil
@@ -11,6 +12,8 @@ from urllib.parse import quote
 
 import pytest
 from helpers import ROOT
+
+from companion.paths import ANSWERS
 
 pytest.importorskip("selenium", reason="needs the extra 'dev'")
 
@@ -123,9 +126,53 @@ def test_the_best_match_is_first_and_leads_to_its_words(browser, query, place):
     until(browser, lambda: is_on_screen(browser, marks[0]))
 
 
-def test_the_search_leaves_folded_answers_alone(browser):
-    assert "months of the year" in NOTEBOOKS["02"].read_text("utf-8")
+@pytest.mark.parametrize(
+    ("typed", "printed"),
+    [
+        ("Nguyen-Widrow", "Nguyen"),
+        ("paper's rule", "paper’s rule"),
+        ("normalization", "normalisation"),
+        ("Fig. 4", "Figure 4"),
+        ("initialize()", "initialize"),
+    ],
+)
+def test_the_search_finds_what_people_type(desk, typed, printed):
+    assert any(printed in each.text for each in search(desk, typed))
+
+
+def test_a_result_marks_whole_words_and_raises_no_error(desk):
+    errors = []
+    handler = desk.script.add_javascript_error_handler(errors.append)
+    every(search(desk, "He")[0], "a")[0].click()
+    until(desk, lambda: every(desk, ".highlighted"))
+    around = """return [...document.querySelectorAll('.highlighted')].map((m) =>
+        (m.previousSibling?.data ?? '').slice(-1) + (m.nextSibling?.data ?? '').slice(0, 1))"""
+    assert not re.search("[a-z]", "".join(desk.execute_script(around)))
+    desk.script.remove_javascript_error_handler(handler)
+    assert errors == []
+
+
+def test_the_search_finds_no_answer(browser):
+    assert "months of the year" in next(ANSWERS.glob("02_*")).read_text("utf-8")
     assert not search(browser, "months of the year")
+
+
+def test_after_back_a_slider_agrees_with_its_label(desk):
+    visit(desk, "03")
+    every(desk, ".sliders input")[1].send_keys(Keys.END)
+    centred(desk, every(desk, "a.right-next")[0]).click()
+    until(desk, lambda: "04_" in desk.current_url)
+    desk.execute_script("history.back()")
+    slider = until(desk, lambda: "03_" in desk.current_url and every(desk, ".sliders input"))[1]
+    time.sleep(0.5)  # a browser restores a form a moment after it loads
+    labels = json.loads(slider.get_attribute("data-labels"))
+    assert every(desk, ".sliders b")[1].text == labels[int(slider.get_property("value"))]
+
+
+def test_only_the_first_page_offers_no_download(desk):
+    for page, is_offered in [("index.html", False), ("02", True)]:
+        visit(desk, page)
+        assert bool(every(desk, ".btn-download-source-button")) == is_offered
 
 
 def test_the_first_screen_links_to_the_overview_and_the_chinese_page(browser):
@@ -143,12 +190,16 @@ def test_a_link_in_the_contents_closes_the_drawer(phone):
     until(phone, lambda: not every(phone, "dialog[open]"))
 
 
-@pytest.mark.parametrize("page", ["02", "09", "docs/fitted.html", "docs/chinese.html"])
-def test_what_is_wide_scrolls_in_a_shaded_box_and_numbers_stay_whole(phone, page):
+@pytest.mark.parametrize("page", ["02", "08", "09", "10", "11", "docs/course.html", "index.html"])
+def test_what_is_cut_off_says_that_it_scrolls_and_numbers_stay_whole(phone, page):
     visit(phone, page)
+    until(phone, lambda: not every(phone, ".math:not(:has(mjx-container))"))
     assert phone.execute_script("return document.documentElement.scrollWidth <= innerWidth")
-    for box in every(phone, ".pst-scrollable-table-container, div.math, .output.text_html"):
-        assert "gradient" in box.value_of_css_property("background-image")
+    without_cue = """return [...document.querySelectorAll('.bd-article *')].filter((box) =>
+        box.scrollWidth > box.clientWidth + 1 && getComputedStyle(box).overflowX != 'visible'
+        && box.querySelector('table, mjx-container') && box.clientWidth > 1
+        && !box.previousElementSibling?.matches('.scroll-cue')).length"""
+    until(phone, lambda: phone.execute_script(without_cue) == 0)
     lines = "return [...document.querySelectorAll('.number')].map(n => n.getClientRects().length)"
     assert set(phone.execute_script(lines)) <= {1}
 
