@@ -1,6 +1,17 @@
 """All that is known of an activation: an elementwise function φ of a pre-activation t.
 
 Sigmoid, tanh and ReLU carry the paper's rounded constants. Any other function is measured.
+
+The target deviation s of t follows from the function:
+
+- For a bounded one, it is a third of the half-width in which the slope is over 1/20 of its peak.
+- For a periodic one, it is the amplitude over the peak slope, which is one radian of a sine.
+- For an unbounded one, it gives the outputs a mean square of 1. If φ(0)² is already that large,
+  their change from φ(0) gets that mean square.
+- For the plain factor of a gated pair, it is 1, so that the product has the other factor's size.
+
+A scaled or shifted sigmoid, tanh or ReLU keeps that name and its s. A parameter that differs by
+unit, such as PReLU's slope, is taken at its mean size.
 """
 
 import copy

@@ -2,6 +2,11 @@
 
 The recursion is the mean-field one of Schoenholz et al. (2017). A layer of gain g, centred on c,
 turns a deviation s into g·rms(φ − c), and multiplies the gradient's norm by g·rms(φ′).
+
+A function that is bounded and symmetric about φ(0) is centred there, and g is solved so that the
+gradient's factors multiply to 1 over the depth. `gain` is a sigmoid's g, and is adjusted for
+another slope, so tanh gets g/4. For any other function, c holds s from layer to layer, and g =
+1/rms(φ′), which for ReLU gives 0 and √2.
 """
 
 import math

@@ -1,4 +1,11 @@
-"""The arguments of one call of a model, and how `forward`'s signature says to read them."""
+"""The arguments of one call of a model, and how `forward`'s signature says to read them.
+
+For a model of several arguments, a tuple holds them in order and a dict by name. For a model of
+one, a dict holds that argument if it has an entry of the argument's name, and otherwise is the
+argument. A Sequential takes the one entry that is no target. A tuple is then rows, unless its
+arrays differ in shape. Of several arrays, those as long as the first hold the rows, and any other
+is passed whole.
+"""
 
 import inspect
 from collections.abc import Callable, Container, Mapping

@@ -1,4 +1,9 @@
-"""How many rows a model can be run on in bounded memory, measured on its first row or two."""
+"""How many rows a model can be run on in bounded memory, measured on its first row or two.
+
+Attention's weights inside PyTorch's own modules are not counted, and grow with the square of a
+sequence's length. A model that cannot run on two of its rows, such as a graph network, gets the
+whole sample.
+"""
 
 import math
 from typing import Any

@@ -1,4 +1,9 @@
-"""What is known of one Linear layer. A rule asks for these facts by its parameters' names."""
+"""What is known of one Linear layer. A rule asks for these facts by its parameters' names.
+
+A layer's box is its inputs' range after a sigmoid or a tanh, their range within three deviations
+after any other activation, and ±√3 after a normalisation. Otherwise it is the rows' range, or the
+unit cube if there are no rows.
+"""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,11 @@
-"""Find a model's Linear layers in the order they run: by running its copy, or by reading it."""
+"""Find a model's Linear layers in the order they run: by running its copy, or by reading it.
+
+The copy is in float64 on the CPU, with dropout off and batch statistics as in training. A layer's
+activation is whatever elementwise function stands between it and the next step that mixes units.
+Dropout, normalisation, reshaping and sums on the way are passed over, and so are functions that
+lead nowhere, such as logging. Without rows, a Sequential is read in order, and any other module in
+the order of its declarations.
+"""
 
 import dataclasses
 from contextlib import suppress

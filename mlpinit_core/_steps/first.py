@@ -1,4 +1,9 @@
-"""Step 1: the first layer faces the target, as far as the probe is trusted."""
+"""Step 1: the first layer faces the target, as far as the probe is trusted.
+
+It is the first layer that has an activation and is being set, so embeddings or frozen layers may
+come before it, and each branch of a model has its own. With dropout anywhere, unbounded units get a
+steepness of at most 1, since dropout's noise grows with them.
+"""
 
 import math
 

@@ -1,4 +1,14 @@
-"""Step 2: the layers between the first and the last pass the signal on."""
+"""Step 2: the layers between the first and the last pass the signal on.
+
+A layer keeps the usual start in these cases:
+
+- In a shallow network with little trust, the default's signal gets through, and on noisy tables it
+  does as well or better.
+- A linear map passes on all of dropout's noise, which doubled the error in our trials. So with
+  dropout it is used only if the default would lose the signal.
+- Where paths meet, as in a residual block, the skip passes the signal on by itself.
+- Sine units have Sitzmann's rule, and an activation such as t² has no linear start.
+"""
 
 import math
 from functools import lru_cache

@@ -2,6 +2,9 @@
 
 The recursion assumes wide layers in a chain. Narrow ones stray from it by chance, and residual
 sums add paths that it does not count.
+
+So the inner layers are scaled by the factor nearest to 1 that brings the gradient ratio near 1. A
+network with a given `gain` is left alone, and so is a plain chain of one width.
 """
 
 import math

@@ -1,4 +1,13 @@
-"""Step 3: output layers start at the loss's best constant, with weights of the targets' size."""
+"""Step 3: output layers start at the loss's best constant, with weights of the targets' size.
+
+In a regression with no activation or dropout in the way, the weights also move towards a ridge fit,
+as far as the trust goes. Otherwise they shrink until the first loss is near the constant's.
+
+No bias gives a best constant if a normalisation follows the layer, if several output layers are
+multiplied, if the outputs cannot reach y, or if the loss ignores a shift. The layer then keeps the
+usual start. Its bias is 0, or centres the sums before a final activation. A bias that the caller
+has set beyond ±1 is taken to be meant, unless it leaves that activation with no slope.
+"""
 
 from dataclasses import replace
 

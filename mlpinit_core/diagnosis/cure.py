@@ -1,4 +1,8 @@
-"""Find what mends the faults, by trying it on a copy."""
+"""Find what mends the faults, by trying it on a copy.
+
+A method cures if it clears every fault on each of two draws. The plain call is tried first. None is
+tried for a fault of the wiring or the data, whose text gives the remedy.
+"""
 
 from dataclasses import replace
 

@@ -1,4 +1,9 @@
-"""Which targets may be failed runs. A failed run stands alone, among rows that vary smoothly."""
+"""Which targets may be failed runs. A failed run stands alone, among rows that vary smoothly.
+
+Rows that crowd together are a regime, unless they hold a code: a number made of nines that lies far
+from the other targets, or any value that lies enormously far. So a whole region of failures with a
+plausible value is fitted too.
+"""
 
 import math
 import re

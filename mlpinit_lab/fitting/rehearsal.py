@@ -1,6 +1,9 @@
 """Run the fitted weights as their owner will: in the model's own dtype, with its own dropout.
 
 The fit itself is made on a float64 copy without dropout, and can be far closer than that.
+
+With many inputs for the rows, some explain the rows by chance. A trial fit then holds some rows out
+to measure the error, which doubles the time.
 """
 
 import math

@@ -1,4 +1,10 @@
-"""Race a few starts, in rounds of steps that each end with the evidence. This is training."""
+"""Race a few starts, in rounds of steps that each end with the evidence. This is training.
+
+The starts take turns, and one that cannot catch up stops. A round's score joins its evidence and
+its leave-one-out residuals, and the best round is kept. Clean outputs widen the prior that all
+outputs share, so far noisier ones are also fitted by themselves. With many rows the leader goes on
+alone, on more of them at each stage.
+"""
 
 import math
 from collections.abc import Callable

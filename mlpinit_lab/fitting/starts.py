@@ -1,4 +1,9 @@
-"""Where refinement starts: `anchored` units that are gentle, steep, or selected for the targets."""
+"""Where refinement starts: `anchored` units that are gentle, steep, or selected for the targets.
+
+A gentle start is `anchored` at a fraction of the usual steepness. In a sparse one, each first-layer
+unit looks at one input, and a steep one is sparse at the full steepness. A deep network gets these
+three. One hidden layer gets a gentle start and a selected one.
+"""
 
 import math
 from collections.abc import Callable

@@ -1,4 +1,8 @@
-"""How good a fit is: the error to expect, the noise, and the values that were set aside."""
+"""How good a fit is: the error to expect, the noise, and the values that were set aside.
+
+The expected error is the mean squared leave-one-out residual. The rows helped to shape the fit, so
+the part of it that is not noise is inflated, and more so for few rows.
+"""
 
 from dataclasses import dataclass, replace
 
