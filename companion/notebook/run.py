@@ -121,7 +121,7 @@ class Run:
             return
         stem = self.stage / self.number
         if self.bench.log:
-            results = pd.concat(self.bench.log)
+            results = pd.concat(self.bench.log).drop_duplicates()
             results.to_csv(f"{stem}_results.csv", index=False, float_format="%.6g")
         if self.full:
             if self.claims:
