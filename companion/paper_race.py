@@ -82,7 +82,7 @@ def race(
     for label, start in by_label(starts).items():
         if callable(start) and is_rule(start):
             raise TypeError(f"{label!r} is a rule for one layer. Pass every_layer(rule).")
-    bench = bench or Bench(read_device("auto"), cache_folder(), _warn_unless)
+    bench = bench or Bench(read_device("auto"), cache_folder(), _warn_of_edge)
     if protocol == "tuned":
         bench.tuned(tasks, starts, range(seeds), replace(_TUNED, steps=steps or _TUNED.steps))
         return bench.log[-1]
@@ -106,10 +106,20 @@ def ratios(results: pd.DataFrame, baseline: str = "paper") -> pd.DataFrame:
 def figure(results: pd.DataFrame) -> Figure:
     """Draw each seed's test error as a tick, under their geometric mean and its 95% interval."""
     panels = {TITLES[task]: each for task, each in errors_by(results, "task", "method").items()}
-    return plots.dot_panels(panels, "mean squared error on held-out rows")
+    terms = f"{results['training'].iloc[0]}; a tick for each seed, with a 95% interval"
+    drawn = plots.dot_panels(panels, f"mean squared error on held-out rows\n({terms})")
+    for place, name in enumerate(results["method"].unique()):
+        if name not in RIVALS:  # the reader's own
+            for axis in drawn.axes:
+                axis.axhspan(place - 0.5, place + 0.5, color="gold", alpha=0.25, linewidth=0)
+    return drawn
 
 
-def _warn_unless(condition: object, statement: str) -> None:
+def _warn_of_edge(is_interior: object, statement: str) -> None:
     """A rule that learns at no rate should lose the race, and not stop it."""
-    if not condition:
-        warnings.warn(f"It should be that {statement}, but it is not.", stacklevel=2)
+    if not is_interior:
+        warnings.warn(
+            "A start did best at the lowest or the highest learning rate that can be tried, so it "
+            "may not have learned. See the column `rate`, and try more steps.",
+            stacklevel=2,
+        )

@@ -45,7 +45,7 @@ class Protocol:
             "training": training,
             "network": f"{len(self.hidden)} x {self.hidden[0]} {self.units}",
             "steps": self.steps,
-            "rows": self.rows,
+            "rows": self.rows or "all",
             "inputs": self.scaling,
             "targets": f"mean {mean:g}, deviation {deviation:g}",
         }

@@ -19,22 +19,24 @@ IDEA = (
 # Each finding, and the claims that must keep their verdicts for it to be true.
 _FINDINGS = {
     (
-        "**The rule often beats PyTorch's default on up to three inputs between 0 and 1.** With "
+        "**With up to three inputs between 0 and 1, the rule often beats PyTorch's default.** With "
         "tuned learning rates it does so even at several hidden layers, which the author could not "
-        "show."
-    ): ["first-task-tuned", "paper-deep"],
+        "show. With twelve inputs we could show no gain."
+    ): ["first-task-tuned", "paper-deep", "paper-deep-many"],
     (
-        "**Standardising the inputs does as much.** On standardised inputs, and with tuned "
-        "learning rates, we found no gain over the default."
+        "**Standardising the inputs helps as much as the rule does.** With several inputs of mean "
+        "0 and variance 1, and tuned learning rates, the default is as good or better."
     ): ["paper-deep-standardised", "paper-several"],
     (
-        "**The derivation slips.** The length 8.41/n is meant to give a unit's weighted sum a "
-        "standard deviation of 1.45. The length that does so is 1.45·√6, for any n."
+        "**The derivation has an error.** The length 8.41/n is meant to give a unit's weighted sum "
+        "a standard deviation of 1.45. The length that does so is 1.45·√6, for any n. The two "
+        "differ most with many inputs."
     ): ["paper-norm", "corrected-norm"],
     (
-        "**The experiments never call `zero_grad`.** With that mended, at the paper's learning "
-        "rate and on its raw rows, the big win on its first task nearly vanishes. The tie on its "
-        "second becomes a win, though most of the methods that it surveys do better still."
+        "**The paper's two experiments never call `zero_grad`.** With that mended, at its own "
+        "learning rate and on raw rows, its big win with one input becomes a small one. Its tie "
+        "with three inputs becomes a win, though most of the eight earlier methods that it "
+        "reviews then do better still."
     ): ["first-task", "second-task", "second-task-zeroed", "survey-second"],
 }
 # Each protocol, and for each of the paper's tasks the claim and the number that answer it.
@@ -44,7 +46,7 @@ _PROTOCOLS = {
         ("second-task", "ratio"),
     ],
     "The same, with gradients zeroed": [("first-task", "zeroed"), ("second-task-zeroed", "ratio")],
-    "Rows scaled, and learning rates tuned": [
+    "Rows scaled (inputs from 0 to 1), and learning rates tuned": [
         ("first-task-tuned", "ratio"),
         ("second-task-tuned", "ratio"),
     ],
@@ -56,14 +58,15 @@ _ADVICE = [
     ("Many layers", "The plain call", ["aligned-deep"]),
     (
         "Targets in their own units",
-        "The plain call; standardise them too if they are tiny",
+        "The plain call; standardise them too if they are far smaller than 1",
         ["aligned-own-targets"],
     ),
     ("Inputs in their own units", "Standardise them, then the plain call", ["aligned-own-inputs"]),
     ("A noisy table", "The plain call; expect little from any start", ["aligned-tables"]),
     (
         "A few hundred rows without noise",
-        "`fit`, which also trains. Try a Gaussian process too, which does better on a smooth wave",
+        "`mlpinit_lab.fit`, which also trains. It lost to a Gaussian process on a smooth wave, "
+        "so try both",
         ["fitted-formulas", "fitted-waves"],
     ),
 ]
@@ -81,7 +84,7 @@ def findings(published: Published) -> str:
 def protocols(published: Published) -> str:
     """Tabulate the rule's error over the default's, on the paper's two tasks, by protocol."""
     claims = _by_id(published)
-    lines = ["| Protocol | Task with 1 input | Task with 3 inputs |", "|---|---|---|"]
+    lines = ["| Protocol | First task (1 input) | Second task (3 inputs) |", "|---|---|---|"]
     for protocol, places in _PROTOCOLS.items():
         ratios = [plain(claims[name].estimate(number)) for name, number in places]
         lines.append(f"| {protocol} | {' | '.join(ratios)} |")

@@ -43,4 +43,5 @@ html_static_path = ["static"]
 html_css_files = ["book.css"]
 html_js_files = ["words.js", "book.js"]
 html_theme_options = {"navbar_persistent": []}  # the sidebar already has a search box
+html_context = {"default_mode": "auto"}  # light or dark, as the reader's system is
 html_use_index = html_domain_indices = False  # search covers an API this small

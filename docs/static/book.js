@@ -36,7 +36,9 @@ function cueScrolling() {
   for (const box of document.querySelectorAll(`.bd-article :is(${boxes})`)) {
     const cue = Object.assign(document.createElement("div"), { className: "scroll-cue" });
     cue.textContent = "Scroll sideways for more →";
-    const update = () => (box.scrollWidth > box.clientWidth + 1 ? box.before(cue) : cue.remove());
+    const parts = () => [box, ...box.querySelectorAll("mjx-container[display]")];
+    const isCut = (part) => part.scrollWidth > part.clientWidth + 1;
+    const update = () => (parts().some(isCut) ? box.before(cue) : cue.remove());
     new ResizeObserver(update).observe(box);
     new MutationObserver(update).observe(box, { childList: true, subtree: true });
     document.fonts.addEventListener("loadingdone", update);

@@ -195,10 +195,9 @@ def test_what_is_cut_off_says_that_it_scrolls_and_numbers_stay_whole(phone, page
     visit(phone, page)
     until(phone, lambda: not every(phone, ".math:not(:has(mjx-container))"))
     assert phone.execute_script("return document.documentElement.scrollWidth <= innerWidth")
-    without_cue = """return [...document.querySelectorAll('.bd-article *')].filter((box) =>
-        box.scrollWidth > box.clientWidth + 1 && getComputedStyle(box).overflowX != 'visible'
-        && box.querySelector('table, mjx-container') && box.clientWidth > 1
-        && !box.previousElementSibling?.matches('.scroll-cue')).length"""
+    without_cue = """const edge = document.querySelector('article').getBoundingClientRect().right;
+    return [...document.querySelectorAll('.bd-article :is(table, mjx-math)')].filter((each) =>
+        each.getBoundingClientRect().right > edge + 1 && !each.closest('.scroll-cue + *')).length"""
     until(phone, lambda: phone.execute_script(without_cue) == 0)
     lines = "return [...document.querySelectorAll('.number')].map(n => n.getClientRects().length)"
     assert set(phone.execute_script(lines)) <= {1}

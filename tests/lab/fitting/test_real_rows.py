@@ -17,6 +17,8 @@ from mlpinit_lab.copies import find_copies
 from mlpinit_lab.fitting import search
 from mlpinit_lab.fitting.failures import find_lone, find_markers
 
+pytestmark = pytest.mark.slow  # each test is a fit at full length, or several
+
 several_seeds = pytest.mark.parametrize("seed", range(3))
 
 

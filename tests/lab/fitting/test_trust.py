@@ -21,6 +21,8 @@ from mlpinit_core import initialize
 from mlpinit_lab import fit
 from mlpinit_lab.fitting import search
 
+pytestmark = pytest.mark.slow  # each test is a fit at full length, or several
+
 
 def targets(x):
     a, b, c, d = x.T
@@ -73,12 +75,6 @@ def error_alone(y):
     return errors(model, TRUTH[:, 2:])[0]
 
 
-def test_a_noisy_output_does_nearly_as_well_as_alone(third_is_noisy):
-    model, y, _ = third_is_noisy
-    assert errors(model, TRUTH)[2] < 3 * error_alone(y)
-
-
-@pytest.mark.slow
 def test_over_draws_of_the_noise_an_output_does_nearly_as_well_as_alone():
     def together_and_alone(draw):
         model, y = network(3), with_noise(Y, [0, 0, 0.2], seed=draw)
@@ -234,7 +230,6 @@ def test_bad_weights_are_refused(weights, cause):
 
 
 @pytest.mark.parametrize("inputs", [500, 5000])
-@pytest.mark.slow
 def test_among_many_idle_inputs_the_expected_error_is_about_the_true_one(inputs):
     x = 1 + torch.rand(1600, inputs, generator=seeded(2))
     y = targets(x[:, :4])[:, :1]
@@ -244,7 +239,6 @@ def test_among_many_idle_inputs_the_expected_error_is_about_the_true_one(inputs)
 
 
 @pytest.mark.parametrize(("rows", "hidden"), [(10_000, [4096]), (600, [4096, 4096])])
-@pytest.mark.slow
 def test_work_past_the_budget_is_left_out_and_named(rows, hidden):
     seconds, mib, error, left_out = in_new_process(fit_at_size, rows, hidden, 1)
     assert seconds < 2 * 60  # twice the stated minute, since the other half of the tests runs too
@@ -253,7 +247,6 @@ def test_work_past_the_budget_is_left_out_and_named(rows, hidden):
     assert left_out
 
 
-@pytest.mark.slow
 def test_the_advice_on_training_further_holds_in_raw_units(brief):
     """Even a tiny rate undoes the fit, as the report warns. Fitting again does not."""
     raw, fresh = 1000 * X, 1000 * FRESH
@@ -283,10 +276,9 @@ def test_error_bars_are_wider_where_the_error_is_larger_and_outside_the_data():
 
 
 # With 40 rows, one seed's ratio on Planck's law lies anywhere from 0.001 to 500.
-@pytest.mark.parametrize(("rows", "seeds"), [(40, 10), (150, 5)])
-@pytest.mark.slow
-def test_without_noise_the_bars_and_the_expected_error_are_of_the_right_size(rows, seeds):
-    found = scores("fitted", PHYSICS_HELD_BACK, seeds, Condition(rows=rows))
+# The benchmark's table `bars` has more rows.
+def test_without_noise_the_bars_and_the_expected_error_are_of_the_right_size():
+    found = scores("fitted", PHYSICS_HELD_BACK, 10, Condition(rows=40))
     covered = found["coverage"].groupby("task").mean()
     assert 0.9 <= covered.median() <= 0.98 and covered.min() >= 0.85
     assert task_means(found["expected"] / found["error"]).between(0.1, 10).all()
