@@ -16,6 +16,7 @@ os.environ.update(LOKY_MAX_CPU_COUNT="1")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Keep a notebook's cells in one process, and with the tests that read its figures."""
+    items.sort(key=lambda item: item.path.suffix != ".ipynb")  # the notebooks come first
     for item in items:
         if item.path.name.startswith(_DRAWN_AFRESH):
             item.add_marker(pytest.mark.xdist_group("figures"))

@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[1]
 OURS = ["hyperplane", "anchored", "aligned", "critical", "fitted"]
 SCALED = [name for name, method in METHODS.items() if method.activations]
 every_method = pytest.mark.parametrize("method", METHODS)
+large_in_memory = pytest.mark.xdist_group("large")  # so that no two of them run at once
 needs_gpu = pytest.mark.skipif(pick_device(None).type != "cuda", reason="needs a GPU that works")
 
 

@@ -56,6 +56,4 @@ def test_papermill_runs_a_copy_of_the_overview_in_another_folder(tmp_path):
     result = python("-m", "papermill", "--cwd", tmp_path, copy, tmp_path / "out.ipynb")
     assert result.returncode == 0, result.stderr
     cells = nbformat.read(tmp_path / "out.ipynb", 4).cells
-    assert "02 · How long should a weight vector be?" in str(
-        [cell.get("outputs") for cell in cells]
-    )
+    assert "The derivation has an error" in str([cell.get("outputs") for cell in cells])

@@ -8,7 +8,7 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT, python
+from helpers import ROOT, large_in_memory, python
 
 from companion import claims, summary
 from companion.paths import SUMMARIES
@@ -89,7 +89,7 @@ def test_a_notebook_that_trains_keeps_every_seeds_result(number):
 
 def test_the_table_by_protocol_follows_from_the_results():
     results = pd.read_csv(ROOT / "figures" / "06_results.csv")
-    zeroed = results[results["training"] == "RMSprop, gradients zeroed"]
+    zeroed = results.query("task == 'appendix 3' and training == 'RMSprop, gradients zeroed'")
     logs = np.log(zeroed.pivot(index="seed", columns="method", values="final_loss"))
     ratio = plain(np.exp((logs["paper"] - logs["pytorch"]).mean()))
     assert summary.protocols(PUBLISHED).splitlines()[3].split(" | ")[2].startswith(f"{ratio} (")
@@ -111,6 +111,7 @@ def test_the_manual_gives_the_options_of_each_method_that_it_explains():
     "page", [page for page in PAGES if examples(page)], ids=lambda page: page.name
 )
 @pytest.mark.slow
+@large_in_memory
 def test_the_examples_run(page, tmp_path):
     source = "\n".join(examples(page))
     if "dask" in source:

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from helpers import Apply, flat, init, normal_rows, python, refused, rms, stack
+from helpers import Apply, flat, init, large_in_memory, normal_rows, python, refused, rms, stack
 from torch import nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
@@ -249,6 +249,7 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of peak memory")
 @pytest.mark.slow
+@large_in_memory
 def test_many_sequences_stay_under_a_gigabyte_and_a_half():
     assert int(python("-c", SEQUENCES).stdout) * 1024 < 1.5e9
 
@@ -301,5 +302,6 @@ print(seconds_and_peak_mib(lambda: initialize(model, sys.argv[1], x=x, y=x[:, 0]
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["anchored", "aligned"])
+@large_in_memory
 def test_five_hundred_layers_need_under_a_gibibyte(method):
     assert float(python("-c", DEEP, method).stdout) < 1024

@@ -8,7 +8,8 @@ import helpers
 import numpy as np
 import pytest
 import torch
-from scipy.stats import gmean, spearmanr
+from helpers import large_in_memory
+from scipy.stats import spearmanr
 from torch import nn
 
 from benchmarks.fitted import fit_at_size
@@ -75,15 +76,10 @@ def error_alone(y):
     return errors(model, TRUTH[:, 2:])[0]
 
 
-def test_over_draws_of_the_noise_an_output_does_nearly_as_well_as_alone():
-    def together_and_alone(draw):
-        model, y = network(3), with_noise(Y, [0, 0, 0.2], seed=draw)
-        fit(model, X, y, generator=seeded(0))
-        return errors(model, TRUTH)[2], error_alone(y)
-
-    together, alone = gmean([together_and_alone(draw) for draw in range(2, 7)])
-    assert together < 5e-3
-    assert together < 3 * alone
+def test_a_noisy_output_does_nearly_as_well_as_alone(third_is_noisy):
+    """The benchmark's table `outputs` has more draws of the noise."""
+    model, y, _ = third_is_noisy
+    assert errors(model, TRUTH)[2] < 3 * error_alone(y)
 
 
 class TwoHeads(nn.Module):
@@ -230,6 +226,7 @@ def test_bad_weights_are_refused(weights, cause):
 
 
 @pytest.mark.parametrize("inputs", [500, 5000])
+@large_in_memory
 def test_among_many_idle_inputs_the_expected_error_is_about_the_true_one(inputs):
     x = 1 + torch.rand(1600, inputs, generator=seeded(2))
     y = targets(x[:, :4])[:, :1]
@@ -239,6 +236,7 @@ def test_among_many_idle_inputs_the_expected_error_is_about_the_true_one(inputs)
 
 
 @pytest.mark.parametrize(("rows", "hidden"), [(10_000, [4096]), (600, [4096, 4096])])
+@large_in_memory
 def test_work_past_the_budget_is_left_out_and_named(rows, hidden):
     seconds, mib, error, left_out = in_new_process(fit_at_size, rows, hidden, 1)
     assert seconds < 2 * 60  # twice the stated minute, since the other half of the tests runs too

@@ -8,7 +8,7 @@ import joblib
 import psutil
 import pytest
 import torch
-from helpers import ROOT, cut_short, search_path
+from helpers import ROOT, cut_short, large_in_memory, search_path
 from test_training import data, networks
 
 from mlpinit_lab import train
@@ -35,6 +35,7 @@ def losses(widths):
 
 
 @pytest.mark.slow
+@large_in_memory
 def test_results_do_not_depend_on_the_workers_or_their_backend(two_workers):
     for widths in ([3, 30, 2], [3, 30, 30, 2]):
         with joblib.parallel_config(n_jobs=1):
@@ -45,6 +46,7 @@ def test_results_do_not_depend_on_the_workers_or_their_backend(two_workers):
 
 
 @pytest.mark.slow
+@large_in_memory
 def test_a_worker_sees_no_gpu_and_its_caller_still_does(two_workers, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     assert sweep(os.getenv, [("CUDA_VISIBLE_DEVICES",)] * 2) == ["", ""]
@@ -64,6 +66,7 @@ def test_a_cache_that_was_cut_short_is_rebuilt_in_silence(tmp_path, kept, capfd,
 
 
 @pytest.mark.slow
+@large_in_memory
 def test_a_dask_cluster_gives_the_same_results():
     distributed = pytest.importorskip("distributed", reason="needs the extra 'cluster'")
     options = {
@@ -139,12 +142,14 @@ def script(tmp_path, steps, **options):
 
 
 @pytest.mark.slow
+@large_in_memory
 def test_a_script_needs_no_main_guard(tmp_path, two_workers):
     assert script(tmp_path, 3).communicate(timeout=120) == ("torch.Size([24, 3])\n", "")
 
 
 @pytest.mark.skipif(psutil.cpu_count() < 2, reason="one core starts no workers")
 @pytest.mark.slow
+@large_in_memory
 def test_ctrl_c_leaves_no_worker_behind(tmp_path, two_workers):
     process = script(
         tmp_path, 3_000_000, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
