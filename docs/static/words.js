@@ -14,8 +14,9 @@ const SPELLINGS = [
   [new RegExp(DASHES, "g"), DASHES],
 ];
 
+// A hyphen parts words, so that "Nguyen-Widrow" finds "Nguyen and Widrow".
 function cleaned(query) {
-  return query.replace(/["“”\s]+|\(\)/g, " ").replace(/ +/g, " ").trim();
+  return query.replace(/["“”\s]+|\(\)|(?<=\p{L})[-–](?=\p{L})/gu, " ").replace(/ +/g, " ").trim();
 }
 
 // A Latin word matches from its start, and a short one or a number only whole: "he" is not "head".
