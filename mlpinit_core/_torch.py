@@ -11,19 +11,6 @@ from torch import Tensor, nn, overrides
 from torch.utils import _python_dispatch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
-__all__ = [
-    "Modes",
-    "ThroughPython",
-    "has_hooks",
-    "tensors_in",
-    "tree_flatten",
-    "tree_leaves",
-    "tree_map_only",
-    "tree_unflatten",
-    "uncompiled",
-    "without_compiling",
-]
-
 
 class ThroughPython(_python_dispatch.TorchDispatchMode):
     """Makes each operation a Python call, so that a function mode sees TorchScript's too."""

@@ -25,7 +25,7 @@ from scipy.optimize import brentq
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ._names import choose
+from ._text import choose
 from .rules import ACTIVE, DEVIATION
 
 Function = Callable[[Tensor], Tensor]

@@ -1,29 +1,37 @@
-"""`initialize`: read the rows, trace the model, choose its layers, draw them, and write them."""
+"""`initialize`, from the call to the written weights.
+
+    1. read    a sample of the rows
+    2. trace   a copy of the model, to find its Linear layers and their activations
+    3. choose  the layers to set
+    4. draw    each layer by the method's rule; three methods then take a step over the network
+    5. write   the draws into the model, which nothing has changed until then
+
+This file holds that whole path. What it imports does one step each, with that step's refusals.
+"""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import torch
-from torch import Generator, Tensor, nn
+from torch import Generator, nn
 
 from ._data.sample import Sample, read_sample, read_with_any_targets
+from ._drawing.calling import call_rule, read_method
+from ._drawing.choosing import choose_layers
+from ._drawing.draft import Draft
+from ._drawing.facts import Layer
+from ._drawing.reporting import make_report, remarks
+from ._isolation import atomic, draw_seed, isolated, restore_on_failure
+from ._losses import Score, checked_loss
 from ._model.budget import affordable_rows
-from ._model.calling import Method
 from ._model.copying import ModelCopy
-from ._model.layers import checked_model, chosen_layers, is_sequential
-from ._model.losses import Score, checked_loss
-from ._model.planning import Plan, layers_to_set
+from ._model.modules import checked_model, linear_layers
 from ._model.wiring import read_wiring, trace
-from ._model.writing import load, write
-from ._names import choose
-from ._random import draw_seed, isolated
-from ._undoing import atomic
-from .activations import read_activation
-from .methods import METHODS
-from .report import Report, make_report
-from .rules import Rule
+from .methods import Method
+from .report import Report
+from .rules import Draw, Rule
 
 
 @atomic
@@ -75,65 +83,73 @@ def initialize(
     >>> [layer.activation for layer in report.layers], round(model(x).mean().item())
     (['gelu', None], 1000)
     """
-    report, _ = apply_method(
-        model,
-        Method.of(method) if callable(method) else METHODS[choose(method, METHODS, "method")],
-        x,
-        y,
-        generator,
-        options,
-        loss=loss,
-        activation=activation,
-        output_activation=output_activation,
-        layers=layers,
-    )
+    chosen = read_method(method, options)
+    choices = {"layers": layers, "activation": activation, "output_activation": output_activation}
+    with isolated(draw_seed(generator)) as generator:  # on the CPU, seeded, without gradients
+        draft = begin_draft(model, chosen, x, y, generator, loss, **choices)
+        draw_layers(draft, chosen, generator, options)
+        if chosen.network_step:  # as "aligned" has, in `_steps/aligned.py`
+            chosen.network_step(draft, generator, **options)
+        report = make_report(draft, chosen)
+        write(draft, draft.model)
     return report
 
 
-def apply_method(
+def begin_draft(
     model: nn.Module,
     method: Method,
     x: Any,
     y: Any,
-    generator: Generator | None,
-    options: Mapping[str, Any],
-    *,
+    generator: Generator,
     loss: str | Score | None = None,
-    activation: Any = None,
-    output_activation: Any = None,
-    layers: Any = None,
     weights: Any = None,
-) -> tuple[Report, Any]:
-    """Do the work of `initialize`. Return its report, and whatever the method's step returns.
+    **choices: Any,
+) -> Draft:
+    """Steps 1 to 3: read the rows, trace the model, and choose its layers. Nothing is drawn yet.
 
-    `weights` are those of the rows, as `fit` takes them.
+    `weights` are those of the rows, which only `mlpinit_lab.fit` has.
     """
-    method.check(options)
-    checked_loss(loss)
-    model = checked_model(model)
-    chosen = chosen_layers(model, layers)
-    with isolated(draw_seed(generator)) as own:
-        hidden = read_activation(activation, "activation")
-        last = read_activation(output_activation, "output_activation")
-        if (
-            x is None
-            and method.activations
-            and not (method.needs_x or hidden or is_sequential(model))
-        ):
-            raise ValueError(
-                "Without x, only a Sequential's activations can be told. Pass x= or activation=."
-            )
-        sample = _read_rows(model, method, x, y, weights, own)
-        copy = ModelCopy(model) if sample else None
-        wiring = trace(copy, sample.x) if copy and sample else read_wiring(model)
-        to_set, skipped = layers_to_set(model, wiring, sample, method, chosen, hidden, last)
-        plan = Plan(model, sample, copy, wiring, loss, to_set, skipped)
+    model, loss = checked_model(model), checked_loss(loss)
+    sample = _read_rows(model, method, x, y, weights, generator)
+    if sample:
+        copy = ModelCopy(model)
+        wiring = trace(copy, sample.x)
+    else:
+        copy, wiring = None, read_wiring(model)
+    layers, skipped = choose_layers(model, wiring, sample, method, **choices)
+    return Draft(model, sample, copy, wiring, loss, layers, skipped)
 
-        _draw_layers(plan, method, own, options)
-        result = method.finish(plan, own, options)
-        report = make_report(plan, method)
-        write(model, plan.draws, plan.buffers)
-    return report, result
+
+def draw_layers(
+    draft: Draft, method: Method, generator: Generator, options: Mapping[str, Any]
+) -> None:
+    """Step 4: fill `draft.draws` with a weight and a bias for each layer, by the method's rules."""
+
+    def by_rule(layer: Layer) -> Draw:
+        draw = call_rule(method, layer, generator, options)
+        draft.notes += [f"Layer {layer.name}: {note}" for note in remarks(method, layer, draw)]
+        return draw
+
+    draft.draw_each(by_rule)
+
+
+def write(draft: Draft, model: nn.Module) -> None:
+    """Step 5: copy the draft's values into the model. After an error or Ctrl-C, none stays."""
+    layers = linear_layers(model)
+    changes = [(name, attrgetter(name)(model), value) for name, value in draft.buffers.items()]
+    for name, draw in draft.draws.items():
+        changes.append((name, layers[name].weight, draw.weight))
+        if layers[name].bias is not None:
+            changes.append((name, layers[name].bias, draw.bias))
+
+    for name, tensor, value in changes:
+        value = value.to(tensor.dtype)
+        if not (value.amax().isfinite() and value.amin().isfinite()):
+            raise ValueError(
+                f"Layer {name!r} overflows {tensor.dtype}. Normalise x and y, or use a wider dtype."
+            )
+        restore_on_failure(tensor)
+        tensor.detach().copy_(value)
 
 
 def _read_rows(
@@ -152,24 +168,3 @@ def _read_rows(
     if wants_y and sample.y is None:
         raise ValueError(f"{method.name!r} needs the training targets. Pass y=.")
     return sample
-
-
-def _draw_layers(
-    plan: Plan, method: Method, generator: Generator, options: Mapping[str, Any]
-) -> None:
-    """Draw each layer in turn, for the rows that reach it through the layers drawn before."""
-
-    def draw(name: str, rows: Tensor | None = None) -> None:
-        if name not in plan.layers:
-            return
-        layer = replace(plan.layers[name], rows=rows)
-        plan.draws[name] = method.draw(layer, generator, options)
-        plan.notes += [f"Layer {name}: {note}" for note in method.remarks(layer, plan.draws[name])]
-        if plan.copy:
-            load(plan.copy.layers[name], plan.draws[name])
-
-    if plan.copy and plan.sample:
-        trace(plan.copy, plan.sample.x, observer=draw)  # which it calls just before each layer runs
-    else:
-        for name in plan.layers:
-            draw(name)

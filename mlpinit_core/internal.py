@@ -15,30 +15,30 @@ from ._data.columns import (
 )
 from ._data.inputs import Inputs, Signature
 from ._data.sample import Sample, read_sample
+from ._drawing.calling import read_method
+from ._drawing.draft import Draft
+from ._drawing.facts import Layer
+from ._drawing.reporting import make_report
+from ._isolation import (
+    atomic,
+    draw_seed,
+    isolated,
+    on_cpu,
+    on_failure,
+    reseeded,
+    restore_on_failure,
+    undone_by,
+)
+from ._losses import CROSS_ENTROPY, SQUARED_ERROR, Loss, Score, checked_loss, is_binary, read_loss
 from ._model.budget import affordable_rows
 from ._model.copying import ModelCopy, exact_copy
-from ._model.facts import Layer
-from ._model.layers import checked_model, linear_layers, steps
-from ._model.losses import (
-    CROSS_ENTROPY,
-    SQUARED_ERROR,
-    Loss,
-    Score,
-    checked_loss,
-    is_binary,
-    read_loss,
-)
-from ._model.planning import Plan, require_calls
+from ._model.modules import checked_model, linear_layers, steps
 from ._model.tracer import Observer, Tracer
-from ._model.wiring import Trace, trace
-from ._model.writing import load, restore_on_failure, write
-from ._names import choose, listed
-from ._random import draw_seed, isolated, on_cpu, reseeded
-from ._tables import Record, Tabular
+from ._model.wiring import Wiring, trace
+from ._text import Record, Tabular, choose, listed
 from ._torch import has_hooks, tensors_in, tree_map_only, without_compiling
-from ._undoing import atomic, on_failure, undone_by
 from .activations import GATE, Activation
 from .aligned import forward_selection
-from .initialization import apply_method
+from .initialization import begin_draft, draw_layers, write
 from .report import LayerReport, Report
 from .rules import DEVIATION, Draw, Rule

@@ -1,16 +1,8 @@
 """What `initialize` says that it did."""
 
-import math
 from dataclasses import asdict, dataclass
 
-from ._model.calling import Method
-from ._model.facts import Layer
-from ._model.layers import foreign_layers
-from ._model.planning import Plan
-from ._model.registering import unregistered
-from ._model.skipping import uncalled
-from ._tables import Record, Tabular
-from .rules import Draw
+from ._text import Record, Tabular
 
 
 @dataclass(frozen=True)
@@ -62,25 +54,3 @@ class Report(Tabular):
     def _sentences(self) -> list[str]:
         skipped = [f"Skipped {name}: {reason}." for name, reason in self.skipped.items()]
         return [*skipped, *self.notes]
-
-
-def make_report(plan: Plan, method: Method) -> Report:
-    layers = [_row(plan.layers[name], method, draw) for name, draw in plan.draws.items()]
-    skipped = plan.skipped | uncalled(plan.model, plan.trace)
-    notes = list(plan.sample.remarks) if plan.sample else []
-    ran = (plan.copy.module, plan.trace.tensors) if plan.copy else (plan.model, None)
-    notes += filter(None, [unregistered(*ran)])
-    if others := foreign_layers(plan.model):
-        notes.append(f"Only nn.Linear layers are set, so these keep their weights: {others}.")
-    return Report(method.name, tuple(layers), skipped, (*notes, *plan.notes))
-
-
-def _row(layer: Layer, method: Method, draw: Draw) -> LayerReport:
-    return LayerReport(
-        name=layer.name,
-        fan_in=layer.inputs,
-        fan_out=layer.units,
-        activation=layer.activation.name if layer.activation else None,
-        rule=method.rule_name(layer),
-        norm=float(draw.weight.norm()) / math.sqrt(layer.units),
-    )

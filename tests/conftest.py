@@ -4,6 +4,11 @@ import torch
 from joblib.externals.loky import get_reusable_executor
 
 
+def pytest_collectstart():
+    """Seed the models that a module builds as it is imported."""
+    torch.manual_seed(0)
+
+
 @pytest.fixture(autouse=True)
 def seeded_global_state():
     """A model that PyTorch builds is then the same in every run, and in any order of tests."""

@@ -12,29 +12,3 @@ from .outcomes import above, beats, below, every
 from .run import Run
 from .scores import by_task, over_tasks, record
 from .showing import say, source, table
-
-__all__ = [
-    "Protocol",
-    "Recipe",
-    "Run",
-    "above",
-    "agrees",
-    "beats",
-    "below",
-    "by_task",
-    "errors_by",
-    "every",
-    "first_layer",
-    "geometric_mean",
-    "mean",
-    "mlp",
-    "over_tasks",
-    "plots",
-    "ratio",
-    "record",
-    "say",
-    "seeded_mlp",
-    "source",
-    "table",
-    "trains_alike",
-]

@@ -8,23 +8,3 @@ from .layout import panel
 from .learning import film, frame
 from .signals import histograms
 from .units import idea, one_unit, plane_panels, planes_over
-
-__all__ = [
-    "band_panels",
-    "bands",
-    "curve_panels",
-    "curves",
-    "dot_panels",
-    "film",
-    "fit_panels",
-    "frame",
-    "histograms",
-    "idea",
-    "lessons",
-    "loss_curves",
-    "one_unit",
-    "panel",
-    "plane_panels",
-    "planes_over",
-    "surfaces",
-]

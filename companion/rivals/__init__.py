@@ -3,11 +3,3 @@
 from .optimisers import least_squares, levenberg_marquardt, refinement
 from .process import gaussian_process
 from .starts import seeded_contestant
-
-__all__ = [
-    "gaussian_process",
-    "least_squares",
-    "levenberg_marquardt",
-    "refinement",
-    "seeded_contestant",
-]

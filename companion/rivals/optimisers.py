@@ -9,14 +9,11 @@ import torch
 from torch import Generator, Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from mlpinit_core import METHODS, initialize
-from mlpinit_core.internal import (
-    Loss,
-    apply_method,
-)
+from mlpinit_core import initialize
+from mlpinit_core.internal import Loss
 from mlpinit_lab.comparison.splits import Part, Split
 from mlpinit_lab.comparison.tuning import error
-from mlpinit_lab.fitting import fit_layers
+from mlpinit_lab.fitting import fit_model
 from mlpinit_lab.fitting.network import Block
 from mlpinit_lab.fitting.problem import Problem
 from mlpinit_lab.fitting.search import Refinement, Search
@@ -85,8 +82,7 @@ def refinement(model: nn.Sequential, part: Part) -> None:
         rules = start_rules(search.problem)
         return search.refine([replace(rule, first=given, later=given) for rule in rules])
 
-    method = replace(METHODS["fitted"], _step=partial(fit_layers, stage=race))
-    apply_method(model, method, part.x, part.y, seeded(0), {})
+    fit_model(model, part.x, part.y, None, seeded(0), stage=race)
 
 
 def levenberg_marquardt(model: nn.Sequential, split: Split, steps: int) -> nn.Sequential:

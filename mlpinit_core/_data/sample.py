@@ -9,11 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
-from .._names import listed
+from .._text import listed
 from .arrays import CheckedArray, check_as_held, numbered, without_jitter
-from .columns import in_raw_units
+from .columns import filled, find_markers, in_raw_units
 from .inputs import Inputs, Signature
-from .markers import filled, find_markers
 
 MAX_ROWS = 10_000
 _MAX_INDICES = 5_000_000  # a sampler may be endless

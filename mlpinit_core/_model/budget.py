@@ -8,7 +8,8 @@ whole sample.
 import math
 from typing import Any
 
-from torch import Tensor, nn
+import torch
+from torch import Generator, Tensor, nn
 
 from .._data.inputs import Inputs
 from .._data.sample import MAX_ROWS
@@ -61,9 +62,8 @@ def affordable_rows(
     model: nn.Module, first: Inputs, *, record: bool = False, most: int = MAX_ROWS
 ) -> int:
     """Return how many rows bring at most 10,000 to any layer, and fit in bounded memory."""
-    copy = ModelCopy(
-        model
-    )  # its own, since a model may set itself up on the first rows that it sees
+    # A copy of its own, since a model may set itself up on the first rows that it sees.
+    copy = ModelCopy(model)
     for pilot in (first[:1], first):
         try:
             meter = _Sizes(copy, record=record)
@@ -78,6 +78,12 @@ def affordable_rows(
         fewest = len(pilot) if by_held < 1 else _MIN_ROWS
         return min(max(rows, fewest), most)
     return MAX_ROWS  # it may not run on a part of its rows at all
+
+
+def few_rows(model: nn.Module, x: Inputs, most: int, generator: Generator) -> Tensor:
+    """Choose at random at most so many rows, on which a backward pass can be afforded."""
+    count = affordable_rows(model, x[:2], record=True, most=most)
+    return torch.randperm(len(x), generator=generator)[:count].sort().values
 
 
 def _is_view(output: Tensor, of: Tensor) -> bool:

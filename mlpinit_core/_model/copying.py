@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from .._data.inputs import Inputs
-from .._names import listed
+from .._isolation import on_failure
+from .._text import listed
 from .._torch import ThroughPython, tensors_in, without_compiling
-from .._undoing import on_failure
-from .layers import linear_layers
-from .registering import leaves
-from .tracer import OwnError, Tracer
+from ..rules import Draw
+from .modules import leaves, linear_layers
+from .tracer import Observer, OwnError, Tracer
 
 #: What a model raises when its inputs do not suit it.
 _INPUT_ERRORS = (RuntimeError, LookupError, AssertionError, TypeError, AttributeError, ValueError)
@@ -47,6 +47,17 @@ class ModelCopy:
             if f'[{type(self.module).__name__}] is missing the required "forward"' in str(error):
                 raise ValueError(self._without_forward()) from None
             raise ValueError(f"The model cannot run on x of shape {x.shapes}: {error}") from error
+
+    def observe(self, x: Inputs, observer: Observer) -> None:
+        """Run the copy, and call `observer(name, rows)` just before each layer's first use."""
+        self.run(x, Tracer(self.layers, observer=observer))
+
+    def load(self, name: str, draw: Draw) -> None:
+        """Set one of the copy's layers."""
+        layer = self.layers[name]
+        layer.weight.detach().copy_(draw.weight)
+        if layer.bias is not None:
+            layer.bias.detach().copy_(draw.bias)
 
     def _run(self, x: Inputs, tracer: Tracer) -> Any:
         def own(tensor: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Generator, Tensor
 
-from .wiring import Trace
+from .wiring import Wiring
 
 
 @dataclass(frozen=True)
@@ -15,22 +15,22 @@ class Gradients:
     error_norm: float
 
 
-def differentiable_outputs(trace: Trace) -> list[Tensor]:
-    return [tensor for tensor in trace.tensors if tensor.requires_grad]
+def differentiable_outputs(wiring: Wiring) -> list[Tensor]:
+    return [tensor for tensor in wiring.tensors if tensor.requires_grad]
 
 
-def gradients(trace: Trace, generator: Generator) -> Gradients:
+def gradients(wiring: Wiring, generator: Generator) -> Gradients:
     """Measure each layer's gradient in a recorded trace. No targets are needed."""
-    outputs = differentiable_outputs(trace)
+    outputs = differentiable_outputs(wiring)
     if not outputs:
         raise ValueError(
             "No gradient flows back from the model's output. Return a tensor that is not detached; "
             "for a model that picks an action or a class, pass the part that gives the scores."
         )
     errors = [torch.randn(each.shape, generator=generator, dtype=each.dtype) for each in outputs]
-    found = torch.autograd.grad(outputs, [*trace.outputs.values()], errors, materialize_grads=True)
-    norms = {name: gradient.norm() for name, gradient in zip(trace.outputs, found, strict=True)}
-    hidden = [name for name, call in trace.calls.items() if call.hidden] or [*trace.calls]
+    found = torch.autograd.grad(outputs, [*wiring.outputs.values()], errors, materialize_grads=True)
+    norms = {name: gradient.norm() for name, gradient in zip(wiring.outputs, found, strict=True)}
+    hidden = [name for name, call in wiring.calls.items() if call.hidden] or [*wiring.calls]
     return Gradients(
         {name: float(norm) for name, norm in norms.items()},
         {name: float(norm / norms[hidden[-1]]) for name, norm in norms.items()},

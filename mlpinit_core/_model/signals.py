@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from torch import nn
+from torch.nn.utils import parametrize
 
 from ..activations import GATE, Activation
 from .curves import Curve, Tape
@@ -38,6 +39,24 @@ class LinearCall:
     @property
     def meets_softmax(self) -> bool:
         return bool(self.mixers & {"softmax", "log_softmax"})
+
+    @property
+    def indirection(self) -> str | None:
+        """Why the layer would not compute with the weights that a rule wrote, if so."""
+        own = dict(self.module.named_parameters(recurse=False))
+        is_plain = "weight" in own and self.module.bias is own.get("bias")
+        if parametrize.is_parametrized(self.module) or not is_plain:
+            return (
+                "is parametrized or pruned. Initialize first, then wrap it; "
+                "or leave it out, by naming the others in layers=."
+            )
+        if not self.direct:
+            return (
+                "transforms its weight before use, by a mask or the like "
+                f"({type(self.module).__name__}), so no rule holds for it. Leave it to its own "
+                "library's initializer, and name any other layers in layers=."
+            )
+        return None
 
     def meets(self, curve: Curve | None) -> None:
         if curve and (self.curve is None or curve.order < self.curve.order):

@@ -17,18 +17,19 @@ from torch import Tensor, nn
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from .._data.inputs import Inputs
+from .._text import listed
 from .._torch import tensors_in, tree_leaves
 from . import signals
 from .copying import ModelCopy, float64_copy
 from .following import Follower, is_norm
-from .layers import is_sequential, linear_layers, steps
+from .modules import is_sequential, linear_layers, named_modules, steps
 from .signals import LinearCall, Signal
 from .tracer import Observer, Tracer, function_name, weight_owners
 
 
 @dataclass
-class Trace:
-    """What one forward pass showed."""
+class Wiring:
+    """How a model's Linear layers are connected, as one forward pass showed."""
 
     calls: dict[str, LinearCall] = field(default_factory=dict)
     output: Any = None  # what the model returned
@@ -46,13 +47,21 @@ class Trace:
 
 def trace(
     copy: ModelCopy, x: Inputs, observer: Observer | None = None, *, record: bool = False
-) -> Trace:
+) -> Wiring:
     """Run the copy on x, and return how its Linear layers are wired.
 
-    `observer(name, rows)` is called just before each layer's first use, and may change its weights.
-    With `record`, the pre-activations are kept, with the graph for their gradients.
+    `observer(name, rows)` is called just before each layer's first use. With `record`, the
+    pre-activations are kept, with the graph for their gradients.
     """
-    return LayerFinder(copy, record=record).run(x, observer)
+    wiring = LayerFinder(copy, record=record).run(x, observer)
+    if wiring.calls:
+        return wiring
+    uses = listed([f"{name} by {function}" for name, function in wiring.borrowed.items()])
+    cause = f" Their weights are used in other ways: {uses}." if uses else ""
+    raise ValueError(
+        f"No Linear layer was called on x.{cause} If the layers run in another method, such as "
+        "log_prob, wrap the model in a module whose forward calls that."
+    )
 
 
 class LayerFinder(Follower):
@@ -64,7 +73,7 @@ class LayerFinder(Follower):
         self.originals = linear_layers(copy.model)
         self.owners = weight_owners(copy.layers)
 
-    def run(self, x: Inputs, observer: Observer | None = None) -> Trace:
+    def run(self, x: Inputs, observer: Observer | None = None) -> Wiring:
         for layer in self.copy.layers.values():
             # A checkpointed block runs again without us, and must then record the same graph.
             layer.requires_grad_(self.record)
@@ -72,7 +81,7 @@ class LayerFinder(Follower):
         tracer = Tracer(self.copy.layers, self, observer, tracked)
         self.outputs = tracer.outputs
         output = self.copy.run(x, tracer)
-        found = self.trace
+        found = self.wiring
         found.output, found.outputs, found.dropout = output, tracer.outputs, tracer.dropout
         found.results = [self.histories.get(tensor, Signal()) for tensor in found.tensors]
         for result in found.results:
@@ -84,7 +93,7 @@ class LayerFinder(Follower):
         return found
 
     def begin(self, x: Inputs) -> None:
-        self.trace = Trace()
+        self.wiring = Wiring()
         self.histories.update({tensor: Signal() for tensor in x.arrays})
         # These, and what is computed from them alone, depend on no layer.
         own = [*self.copy.module.parameters(), *self.copy.module.buffers()]
@@ -94,7 +103,7 @@ class LayerFinder(Follower):
         tensors = tensors_in((args, kwargs))
         if len(tensors) > 1:
             for layer in filter(None, (self.owners.get(id(tensor)) for tensor in tensors)):
-                self.trace.borrowed.setdefault(layer, name)
+                self.wiring.borrowed.setdefault(layer, name)
         result = super().call(name, func, args, kwargs)
         if tensors and all(tensor in self.constants for tensor in tensors):
             self.constants.update(dict.fromkeys(tensors_in(result)))
@@ -102,12 +111,12 @@ class LayerFinder(Follower):
 
     def linear(self, name: str, x: Tensor, weight: Tensor, output: Tensor) -> None:
         signal = self.histories.get(x) or (Signal() if x in self.constants else self._unseen())
-        if name in self.trace.calls:
-            self.trace.calls[name].count += 1
+        if name in self.wiring.calls:
+            self.wiring.calls[name].count += 1
         else:
             direct = weight is self.copy.layers[name].weight
-            self.trace.calls[name] = LinearCall(name, self.originals[name], signal, direct=direct)
-        self.histories[output] = history = signal.into(self.trace.calls[name])
+            self.wiring.calls[name] = LinearCall(name, self.originals[name], signal, direct=direct)
+        self.histories[output] = history = signal.into(self.wiring.calls[name])
         if self.record:  # the tensor before the tracer's copy, which an activation may overwrite
             self.starts[history.curve.tape] = self.outputs[name].detach()
 
@@ -116,11 +125,11 @@ class LayerFinder(Follower):
 
         NumPy and compiled code cannot be followed. What they give is the latest layer's.
         """
-        latest = list(self.trace.calls.values())[-1:]
+        latest = list(self.wiring.calls.values())[-1:]
         return Signal(met=frozenset((call, None) for call in latest), linear=False)
 
 
-def read_wiring(model: nn.Module) -> Trace:
+def read_wiring(model: nn.Module) -> Wiring:
     """Read the wiring without data: a Sequential in order, any other module as declared."""
     names = {layer: name for name, layer in linear_layers(model).items()}
     calls: dict[str, LinearCall] = {}
@@ -134,7 +143,7 @@ def read_wiring(model: nn.Module) -> Trace:
         else:
             signal = _through(step, signal, width)
     signal.leave()
-    return Trace(calls, results=[signal])
+    return Wiring(calls, results=[signal])
 
 
 def _through(step: nn.Module, signal: Signal, width: int) -> Signal:
@@ -154,6 +163,23 @@ def _through(step: nn.Module, signal: Signal, width: int) -> Signal:
                 output = copy(rows)
             return follower.histories[output]
     return signals.mixed([signal], name, summary=False, linear=False)
+
+
+def uncalled(model: nn.Module, wiring: Wiring) -> dict[str, str]:
+    """Return the reason why each other module that holds parameters is left alone."""
+    return {
+        name: _reason(name, module, wiring)
+        for name, module in named_modules(model).items()
+        if name not in wiring.calls and list(module.parameters(recurse=False))
+    }
+
+
+def _reason(name: str, module: nn.Module, wiring: Wiring) -> str:
+    if not isinstance(module, nn.Linear) or type(module).forward is not nn.Linear.forward:
+        return f"{type(module).__name__}, not a plain Linear"
+    if name in wiring.borrowed:
+        return f"its weight is used by {wiring.borrowed[name]}, not by a Linear's call"
+    return "never called"
 
 
 def tensors_within(output: Any) -> list[Tensor]:

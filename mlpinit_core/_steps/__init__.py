@@ -1,1 +1,5 @@
-"""Steps over a whole network, which follow the rules: the plain call's, and `critical`'s."""
+"""The steps over a whole network that `aligned` and `critical` take, once their rules have drawn.
+
+The modules of those names in the folder above hold the mathematics, on plain tensors. These apply
+it to a model.
+"""

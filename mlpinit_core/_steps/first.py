@@ -13,8 +13,8 @@ from torch.nn.functional import normalize, one_hot
 
 from .. import aligned, rules
 from .._data.columns import Standardiser, distinct_rows, standardised
-from .._model.facts import Layer
-from .._names import listed
+from .._drawing.facts import Layer
+from .._text import listed
 from ..rules import Draw
 
 _ROWS = 600
@@ -30,12 +30,6 @@ def standardiser(layer: Layer) -> Standardiser:
     own = Standardiser.of(layer.x)
     limit = layer.max_boost * own.scale[own.scale > 0].nanmedian()
     return Standardiser(own.mean, own.scale.fmin(limit))
-
-
-def as_if_standardised(layer: Layer, draw: Draw) -> Draw:
-    """Return units that do to the raw rows what the drawn ones would do to standardised rows."""
-    spread = math.sqrt(3) if layer.sine else 1  # Sitzmann's inputs run from −1 to 1
-    return Draw(*standardiser(layer).absorbed(draw.weight / spread, draw.bias))
 
 
 def face_target(

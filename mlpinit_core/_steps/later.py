@@ -16,9 +16,9 @@ from functools import lru_cache
 from torch import Generator
 
 from .._data.columns import varies
-from .._model.facts import Layer
+from .._drawing.facts import Layer
 from .._model.signals import LinearCall
-from .._names import listed
+from .._text import listed
 from ..activations import Activation, normal_mean
 from ..aligned import looks_linear, straightness
 from ..rules import Draw
@@ -34,15 +34,16 @@ _LOST = 1e-6  # a signal that shrinks to this share hardly trains
 class LaterLayers:
     """Draws each later layer in turn, and remembers which gave pairs of opposite units."""
 
-    def __init__(self, calls: dict[str, LinearCall], generator: Generator) -> None:
-        self.calls, self.generator = calls, generator
+    def __init__(self, generator: Generator) -> None:
+        self.generator = generator
         self.paired: set[LinearCall] = set()
         self.fading: dict[LinearCall, float] = {}
         self.outcomes: dict[str, list[str]] = {}  # the layers' names, by what was done to them
 
     def pass_on(self, layer: Layer, usual: Draw, trust: float) -> Draw:
-        call = self.calls[layer.name]
-        if reason := _reason_to_leave(layer, call, trust):
+        """Return a nearly linear layer, or the usual one if there is a reason to leave that."""
+        call = layer.call
+        if reason := _reason_to_leave(layer, trust):
             self.outcomes.setdefault(f"usual weights, since {reason}", []).append(layer.name)
             return usual
         (before,) = call.signal.layers
@@ -74,8 +75,9 @@ def _steepness(layer: Layer, trust: float) -> float:
     return _GENTLE * (1 + 2 * trust / math.sqrt(max(layer.depth - 1, 1)))
 
 
-def _reason_to_leave(layer: Layer, call: LinearCall, trust: float) -> str | None:
+def _reason_to_leave(layer: Layer, trust: float) -> str | None:
     """Say why this layer should keep the usual start, if it should."""
+    call = layer.call
     if layer.sine:
         return "sines have a rule of their own"
     if call.signal.joined or call.summed or len(call.signal.layers) > 1:
@@ -104,7 +106,7 @@ def _straightest(activation: Activation | None) -> tuple[bool, float]:
 def _usual_gain(layer: Layer) -> float:
     """Return the share of a small signal that a layer with PyTorch's weights passes on."""
     activation = layer.activation
-    if activation is None or layer.before_norm or layer.after_norm:
+    if activation is None or layer.call.normalised or layer.after_norm:
         return 1
     deviation = _GENTLE * activation.deviation
     return math.sqrt(normal_mean(lambda t: activation.slope(t).square(), deviation) / 3)

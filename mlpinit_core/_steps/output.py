@@ -15,8 +15,12 @@ import torch
 from torch import Generator, Tensor
 
 from .._data.columns import standardised
-from .._model.facts import Layer
-from .._model.outputs import (
+from .._drawing.draft import Draft
+from .._drawing.facts import Layer
+from .._model.wiring import trace
+from ..aligned import ridge_weights
+from ..rules import Draw
+from .constant import (
     NO_CONSTANT,
     Constant,
     Objective,
@@ -24,11 +28,6 @@ from .._model.outputs import (
     read_objective,
     solve_constant,
 )
-from .._model.planning import Plan
-from .._model.wiring import trace
-from .._model.writing import load
-from ..aligned import ridge_weights
-from ..rules import Draw
 
 _SMALL_TARGETS = 0.03  # under this size, Adam's usual steps are large beside the weights
 _MAX_SHRINKS = 15
@@ -38,22 +37,22 @@ _LARGEST_DRAWN = 1  # no usual start draws a larger bias
 class OutputLayers:
     """Gives each last layer the usual start, and afterwards solves for those that y can place."""
 
-    def __init__(self, plan: Plan, generator: Generator) -> None:
-        assert plan.copy and plan.sample
-        self.copy, self.calls, self.generator = plan.copy, plan.trace.calls, generator
-        self.has_y = plan.sample.y is not None
-        self.objective = read_objective(plan.loss, plan.trace, plan.sample)
-        self.names = [name for name, layer in plan.layers.items() if layer.is_last]
+    def __init__(self, draft: Draft, generator: Generator) -> None:
+        assert draft.copy and draft.sample
+        self.copy, self.calls, self.generator = draft.copy, draft.wiring.calls, generator
+        self.has_y = draft.sample.y is not None
+        self.objective = read_objective(draft.loss, draft.wiring, draft.sample)
+        self.names = [name for name, layer in draft.layers.items() if layer.is_last]
         placed = [call.name for call in output_layers(self.calls.values())]
         self.solved = [name for name in self.names if self.objective and name in placed]
-        self.has_sines = any(plan.layers[name].sine for name in self.names)
+        self.has_sines = any(draft.layers[name].sine for name in self.names)
         self.means: dict[str, Tensor] = {}  # of each one's inputs
         self.trusts: dict[str, float] = {}
         self.keeps_bias = False
 
     def usual(self, layer: Layer, draw: Draw, trust: float) -> Draw:
         """Return the start that it keeps if y cannot say where its outputs should lie."""
-        call = self.calls[layer.name]
+        call = layer.call
         self.means[layer.name] = layer.x.mean(0)
         # Regressed weights would magnify dropout's noise, and sines keep Sitzmann's.
         self.trusts[layer.name] = 0 if layer.dropout or layer.sine else trust
@@ -100,7 +99,7 @@ class OutputLayers:
         """Shrink the weights until they do little harm, for targets whose size says little."""
         for _ in range(_MAX_SHRINKS):
             for name, draw in self._centred(weights, constant).items():
-                load(self.copy.layers[name], draw)
+                self.copy.load(name, draw)
             if not constant.clearly_beats(self.copy.run(constant.objective.x)):
                 break
             weights = {name: weight / 3 for name, weight in weights.items()}

@@ -7,17 +7,14 @@ from typing import TYPE_CHECKING, Any
 from torch import Generator, nn
 
 from .._data.sample import Sample, read_with_any_targets
+from .._isolation import atomic, isolated
+from .._losses import Score, checked_loss
 from .._model.budget import affordable_rows
 from .._model.copying import ModelCopy
-from .._model.layers import checked_model
-from .._model.losses import Score, checked_loss
-from .._model.outputs import NO_CONSTANT, Constant, output_layers, read_objective, solve_constant
-from .._model.planning import require_calls
+from .._model.modules import checked_model
 from .._model.wiring import trace
-from .._names import listed
-from .._random import isolated
-from .._tables import Record, Tabular
-from .._undoing import atomic
+from .._steps.constant import NO_CONSTANT, Constant, output_layers, read_objective, solve_constant
+from .._text import Record, Tabular, listed
 from . import plot
 from .cure import blame_inputs, faults_of, find_cure
 from .faults import STRUCTURAL, Fault, find_faults
@@ -129,7 +126,6 @@ def _wanted_outputs(
         return None, []
     copy = ModelCopy(model)
     found = trace(copy, sample.x)
-    require_calls(found)
     if not all(output.isfinite().all() for output in found.tensors):
         return None, []  # that is a fault of its own
     objective = read_objective(loss, found, sample)

@@ -11,9 +11,9 @@ from torch import Generator, Tensor, nn
 from .._data.columns import in_raw_units, standardised
 from .._data.inputs import Inputs
 from .._data.sample import Sample
+from .._losses import Score
 from .._model.copying import float64_copy
-from .._model.losses import Score
-from .._model.outputs import Constant
+from .._steps.constant import Constant
 from ..initialization import initialize
 from .faults import STRUCTURAL, Fault, find_faults
 from .measurements import Measurements, measure

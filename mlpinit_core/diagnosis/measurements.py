@@ -6,18 +6,15 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
-from .._data.columns import as_matrix
+from .._data.columns import as_matrix, find_markers
 from .._data.inputs import Inputs
-from .._data.markers import find_markers
 from .._model.copying import ModelCopy
 from .._model.gradients import Gradients, differentiable_outputs, gradients
-from .._model.layers import foreign_layers, linear_layers
-from .._model.outputs import Constant
-from .._model.planning import require_calls
+from .._model.modules import foreign_layers, linear_layers
 from .._model.signals import LinearCall
-from .._model.skipping import indirection, uncalled
-from .._model.wiring import Trace, trace
-from .._names import listed
+from .._model.wiring import Wiring, trace, uncalled
+from .._steps.constant import Constant
+from .._text import listed
 
 _KEPT_ROWS = 1000
 _NEIGHBOUR_ROWS = 100
@@ -118,7 +115,6 @@ def measure(
         marked.update([name] if has_markers and find_markers(rows) else [])
 
     found = trace(copy, x, observe, record=True)
-    require_calls(found)
     backward = gradients(found, generator)
     outputs = [output.detach() for output in differentiable_outputs(found)]
     output_spread = _pooled_spread(outputs)
@@ -143,7 +139,7 @@ def measure(
 def _stats(
     call: LinearCall,
     copy: ModelCopy,
-    found: Trace,
+    found: Wiring,
     backward: Gradients,
     incoming: float,
     output_spread: float,
@@ -230,7 +226,7 @@ def _ends_a_linear_stack(call: LinearCall) -> bool:
     return bool(call.signal.layers) and call.signal.is_linear
 
 
-def _zero_initialized(model: nn.Module, found: Trace) -> tuple[str, ...]:
+def _zero_initialized(model: nn.Module, found: Wiring) -> tuple[str, ...]:
     """Name the heads, the residual branches' last layers and the scales that start at zero."""
     in_the_way = {
         call.module
@@ -247,7 +243,7 @@ def _zero_initialized(model: nn.Module, found: Trace) -> tuple[str, ...]:
     )
 
 
-def _notes(model: nn.Module, found: Trace) -> tuple[str, ...]:
+def _notes(model: nn.Module, found: Wiring) -> tuple[str, ...]:
     """Say what was not measured, and what `initialize` could not set."""
     missed = uncalled(model, found)
     notes = [
@@ -257,7 +253,7 @@ def _notes(model: nn.Module, found: Trace) -> tuple[str, ...]:
     ]
     if others := foreign_layers(model):
         notes.append(f"Only nn.Linear layers are measured, and so not these: {others}.")
-    if derived := [name for name, call in found.calls.items() if indirection(call)]:
+    if derived := [name for name, call in found.calls.items() if call.indirection]:
         notes.append(
             "These layers compute with a masked or derived weight. They are measured, "
             f"but initialize cannot set them: {listed(derived)}."

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from torch import nn
 
-from .._names import listed
+from .._text import listed
 from .faults import Fault, weak_signal
 from .measurements import Measurements
 from .probes import Findings

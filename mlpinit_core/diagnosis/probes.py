@@ -12,10 +12,10 @@ from .._data.columns import as_matrix
 from .._data.inputs import Inputs
 from .._data.sample import Sample
 from .._model.copying import ModelCopy
-from .._model.registering import unregistered
+from .._model.modules import unregistered
 from .._model.tracer import Listener, Tracer
 from .._model.wiring import tensors_within
-from .._names import listed
+from .._text import listed
 from .._torch import tensors_in
 from .faults import Fault
 from .measurements import FIRST_STEP

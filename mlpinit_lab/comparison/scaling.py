@@ -6,7 +6,7 @@ from itertools import product
 import torch
 from torch import Tensor, nn
 
-from mlpinit_core.internal import Inputs, ModelCopy, as_matrix, is_binary, trace, varies
+from mlpinit_core.internal import Inputs, ModelCopy, as_matrix, is_binary, varies
 
 from .splits import Part
 
@@ -76,5 +76,5 @@ def _imbalance(layer: nn.Linear, rows: Tensor) -> float:
 
 def _layer_inputs(copy: ModelCopy, x: Inputs) -> dict[str, Tensor]:
     reached: dict[str, Tensor] = {}
-    trace(copy, x, lambda name, rows: reached.update({name: rows.clone()}))
+    copy.observe(x, lambda name, rows: reached.update({name: rows.clone()}))
     return reached

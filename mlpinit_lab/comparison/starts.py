@@ -9,7 +9,15 @@ import torch
 from torch import Tensor, nn
 
 from mlpinit_core import METHODS, initialize
-from mlpinit_core.internal import Inputs, Score, choose, isolated, reseeded, tree_map_only
+from mlpinit_core.internal import (
+    Inputs,
+    Score,
+    choose,
+    isolated,
+    read_method,
+    reseeded,
+    tree_map_only,
+)
 
 from ..training.devices import CPU, moved
 from .splits import Part
@@ -141,5 +149,5 @@ def _candidate(given: MethodSpec) -> Candidate:
         )
     name, options = given
     own = {key: value for key, value in options.items() if key not in _ARGUMENTS}
-    METHODS[choose(name, METHODS, "method")].check(own)
+    read_method(choose(name, METHODS, "method"), own)
     return Candidate(name, options)

@@ -15,7 +15,7 @@ from mlpinit_core.internal import (
     Sample,
     Score,
     Standardiser,
-    Trace,
+    Wiring,
     affordable_rows,
     checked_model,
     isolated,
@@ -25,7 +25,6 @@ from mlpinit_core.internal import (
     numbered,
     read_loss,
     read_sample,
-    require_calls,
     standardised,
     trace,
 )
@@ -156,18 +155,17 @@ def _dtype(model: nn.Module) -> torch.dtype:
     return dtype
 
 
-def _traced(model: nn.Module, x: Inputs) -> Trace:
+def _traced(model: nn.Module, x: Inputs) -> Wiring:
     rows = min(MIN_ROWS, max(2, affordable_rows(model, x[:2])))
     found = trace(ModelCopy(model), x[:rows], record=True)
-    require_calls(found)
     return found
 
 
-def _sets_own_range(found: Trace) -> bool:
+def _sets_own_range(found: Wiring) -> bool:
     return _ends_in_activation(found) or _ends_in_scaling(found)
 
 
-def _ends_in_scaling(found: Trace) -> bool:
+def _ends_in_scaling(found: Wiring) -> bool:
     """Whether the output is its last layer's, scaled or shifted, as by a closing * std + mean."""
     sums, output = [*found.outputs.values()][-1].detach(), found.output.detach()
     if sums.numel() != output.numel() or sums.flatten().equal(output.flatten()):
@@ -178,7 +176,7 @@ def _ends_in_scaling(found: Trace) -> bool:
     return bool((alike.abs() > 1 - 1e-9).all())
 
 
-def _ends_in_activation(found: Trace) -> bool:
+def _ends_in_activation(found: Wiring) -> bool:
     finals = [call for call in found.calls.values() if not call.hidden]
     bent = any(call.curve or call.meets_softmax for call in finals)
     return bent or not all(result.curve.is_straight for result in found.results)

@@ -14,7 +14,7 @@ for a few outliers, and each weight has a normal prior. The method, from the ins
 `running`, `anatomy`, `norms`, `rows`, `network` and `problem` put any model in those terms.
 """
 
-from .entry import fit, fit_layers
+from .entry import fit, fit_layers, fit_model
 from .result import FitResult
 
-__all__ = ["FitResult", "fit", "fit_layers"]
+__all__ = ["FitResult", "fit", "fit_layers", "fit_model"]

@@ -6,7 +6,7 @@ from typing import NoReturn
 import torch
 from torch import Generator, Tensor
 
-from mlpinit_core.internal import Inputs, Plan, looks_like_labels, tensors_in, varies
+from mlpinit_core.internal import Draft, Inputs, looks_like_labels, tensors_in, varies
 
 from .running import Pass, Runner
 
@@ -24,13 +24,13 @@ class Anatomy:
     ]  # for each of those layers, the columns that no refined layer affects
 
 
-def check_regression(plan: Plan) -> None:
+def check_regression(draft: Draft) -> None:
     """Refuse targets that least squares would fit wrongly."""
-    assert plan.sample and plan.sample.y is not None
-    y = plan.sample.y
-    if plan.loss not in (None, "mse") and looks_like_labels(y):
+    assert draft.sample and draft.sample.y is not None
+    y = draft.sample.y
+    if draft.loss not in (None, "mse") and looks_like_labels(y):
         _refuse("the loss and y are a classification's")
-    results = tensors_in(plan.trace.output)
+    results = tensors_in(draft.wiring.output)
     if not _has_shape_of(results, y):
         shapes = " and ".join(str(tuple(result.shape)) for result in results) or "is no tensor"
         kind = "holds class labels of" if looks_like_labels(y) else "has"
@@ -45,11 +45,11 @@ def _has_shape_of(results: list[Tensor], y: Tensor) -> bool:
     return has_rows and sum(result.numel() for result in results) == y.numel()
 
 
-def examine(plan: Plan, runner: Runner, x: Inputs, y: Tensor) -> Anatomy:
+def examine(draft: Draft, runner: Runner, x: Inputs, y: Tensor) -> Anatomy:
     """Find the output layers, and those that can be refined. The copy must hold a random start."""
     generator = Generator().manual_seed(0)
-    calls = plan.trace.calls
-    once = [name for name in plan.layers if calls[name].count == 1]
+    calls = draft.wiring.calls
+    once = [name for name in draft.layers if calls[name].count == 1]
     probe = runner.run(x, tracked=once)
     finest = y.numel() if len(probe.results) == 1 else y[..., 0].numel()
     noise = torch.randn(y.numel(), dtype=torch.float64, generator=generator)
@@ -57,15 +57,15 @@ def examine(plan: Plan, runner: Runner, x: Inputs, y: Tensor) -> Anatomy:
     used = [name for name in once if gradients[name].any()]
 
     # Of two layers that are summed, the one that reads the inputs themselves is only a shortcut.
-    last = [name for name in used[::-1] if plan.layers[name].is_last]
-    last.sort(key=lambda name: plan.layers[name].is_first)
+    last = [name for name in used[::-1] if draft.layers[name].is_last]
+    last.sort(key=lambda name: draft.layers[name].is_first)
     if not last or y.numel() % (rows := len(gradients[last[0]])):
-        _refuse_last_layer(plan)
+        _refuse_last_layer(draft)
     mixed = _mixed(probe, noise.view(rows, -1), generator)
-    heads = _heads(plan, runner.run(x, tracked=[n for n in last if n not in mixed]), rows)
+    heads = _heads(draft, runner.run(x, tracked=[n for n in last if n not in mixed]), rows)
     hidden = [name for name in used if name not in mixed and name not in heads]
 
-    unrefined = dict.fromkeys(plan.layers, "it is called more than once")
+    unrefined = dict.fromkeys(draft.layers, "it is called more than once")
     unrefined |= dict.fromkeys(once, "the output does not depend on it")
     unrefined |= dict.fromkeys(used, "its rows are mixed or pooled before the output")
     for name in [*hidden, *heads]:
@@ -75,7 +75,7 @@ def examine(plan: Plan, runner: Runner, x: Inputs, y: Tensor) -> Anatomy:
     return Anatomy(rows, heads, hidden, unrefined, is_data)
 
 
-def _heads(plan: Plan, probe: Pass, rows: int) -> dict[str, Tensor]:
+def _heads(draft: Draft, probe: Pass, rows: int) -> dict[str, Tensor]:
     """Find the last layers that give each output a unit of its own, whatever follows them."""
     identity = torch.eye(probe.outputs(rows).shape[1], dtype=torch.float64)
     pulls = [probe.pull_back(one.expand(rows, -1)) for one in identity]
@@ -87,7 +87,7 @@ def _heads(plan: Plan, probe: Pass, rows: int) -> dict[str, Tensor]:
             heads[name] = torch.where(reaches.any(0), reaches.long().argmax(0), -1)
             units_of_output += reaches.sum(1)
     if not units_of_output.all():
-        _refuse_last_layer(plan)
+        _refuse_last_layer(draft)
     return heads
 
 
@@ -117,10 +117,10 @@ def _data_columns(
     return {name: (rows == after[name]).all(0) & varies(rows) for name, rows in before.items()}
 
 
-def _refuse_last_layer(plan: Plan) -> NoReturn:
-    last = [*plan.trace.calls][-1]
-    if last in plan.skipped:
-        _refuse(f"the last layer, {last!r}, is {plan.skipped[last]}")
+def _refuse_last_layer(draft: Draft) -> NoReturn:
+    last = [*draft.wiring.calls][-1]
+    if last in draft.skipped:
+        _refuse(f"the last layer, {last!r}, is {draft.skipped[last]}")
     _refuse(f"the steps after the last layer, {last!r}, mix its rows or its units")
 
 

@@ -1,6 +1,5 @@
 """`fit`, and the step of the method "fitted", which both train a network that has been drawn."""
 
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -9,7 +8,19 @@ from typing import Any
 from torch import Generator, Tensor, nn
 
 from mlpinit_core import METHODS
-from mlpinit_core.internal import Draw, Plan, Report, Sample, apply_method, atomic, on_failure
+from mlpinit_core.internal import (
+    Draft,
+    Draw,
+    Sample,
+    atomic,
+    begin_draft,
+    draw_layers,
+    draw_seed,
+    isolated,
+    make_report,
+    on_failure,
+    write,
+)
 
 from . import notes
 from .anatomy import check_regression
@@ -58,48 +69,57 @@ def fit(
     >>> round(mean.item(), 2), deviation.item() < 0.01
     (1.25, True)
     """
-    options = {"progress": progress}
-    report, result = apply_method(
-        model, METHODS["fitted"], x, y, generator, options, weights=weights
-    )
+    result = fit_model(model, x, y, weights, generator, progress=progress)
     for module in model.modules():
         on_failure(partial(setattr, module, "training", module.training))
     model.eval()
-    return result(report)
+    return result
+
+
+def fit_model(
+    model: nn.Module, x: Any, y: Any, weights: Any, generator: Generator | None, **options: Any
+) -> FitResult:
+    """Take `initialize`'s steps for the method "fitted", with weights on the rows."""
+    with isolated(draw_seed(generator)) as generator:
+        draft = begin_draft(model, METHODS["fitted"], x, y, generator, weights=weights)
+        draw_layers(draft, METHODS["fitted"], generator, {})
+        result = fit_layers(draft, generator, **options)
+        write(draft, draft.model)
+    return result
 
 
 def fit_layers(
-    plan: Plan,
+    draft: Draft,
     generator: Generator,
     *,
     refine: bool = True,
     progress: bool = False,
     stage: Stage | None = None,
-) -> Callable[[Report], FitResult]:
-    """Replace the plan's draws by fitted ones. Return the result, which awaits its report."""
-    check_regression(plan)
-    sample = plan.sample
+) -> FitResult:
+    """Replace the draft's draws by fitted ones. This is the network step of the method "fitted"."""
+    check_regression(draft)
+    sample = draft.sample
     assert sample and sample.y is not None
     stage = stage or (refine_or_solve if refine else select_and_solve)
-    runner = Runner(plan.model, sample.x, plan.draws)
-    norms = Norms(plan, runner)
+    runner = Runner(draft.model, sample.x, draft.draws)
+    norms = Norms(draft, runner)
     norms.hold(sample.x)
     with closing(notes.Progress(shown=progress)) as line:
-        search = Search(Problem.of(plan, runner, generator), generator, line.show)
+        search = Search(Problem.of(draft, runner, generator), generator, line.show)
         search, runs, verdict = find_weights(stage, search)
         final = search.final(runs)
     problem = search.problem
 
     final.network.load(final.weights)
-    plan.buffers = norms.settle(problem.base.rows.x)
-    plan.draws = {name: _draw(runner.layers[name]) for name in plan.draws}
-    added, on_modes = rehearse(plan, problem.base, verdict.error)
+    draft.buffers = norms.settle(problem.base.rows.x)
+    draft.draws = {name: _draw(runner.layers[name]) for name in draft.draws}
+    added, on_modes = rehearse(draft, problem.base, verdict.error)
     added += verdict.unseen
     verdict = replace(verdict, error=verdict.error + added)
 
     is_set_aside = verdict.is_outlier.any(0)[problem.places] | (problem.places < 0)
     outliers = _positions(is_set_aside, sample)
-    plan.notes += (
+    draft.notes += (
         *notes.on_training(problem, runs[0], sorted(search.notes), norms.names),
         *notes.on_errors(problem, verdict),
         *on_modes,
@@ -109,7 +129,8 @@ def fit_layers(
     shape = tuple(sample.y.shape[1:])
     columns = [labels for _, labels in sample.names]
     found = verdict.error, verdict.noise, outliers
-    return lambda report: FitResult(*found, report, runner.copy.module, bars, shape, columns)
+    report = make_report(draft, METHODS["fitted"])
+    return FitResult(*found, report, runner.copy.module, bars, shape, columns)
 
 
 def _positions(is_chosen: Tensor, sample: Sample) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from mlpinit_core.internal import Inputs, Plan
+from mlpinit_core.internal import Draft, Inputs
 
 from .running import Runner
 
@@ -17,8 +17,8 @@ _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm
 class Norms:
     """The batch norms that are ours to set: all, but for those in a body that is left as it is."""
 
-    def __init__(self, plan: Plan, runner: Runner) -> None:
-        self._plan = plan
+    def __init__(self, draft: Draft, runner: Runner) -> None:
+        self._draft = draft
         self._runner = runner
         self._all = {
             name: module
@@ -33,8 +33,8 @@ class Norms:
 
         def hold(name: str, norm: Any, x: Tensor) -> None:
             tracer = self._runner.tracer
-            ran = [layer for layer in self._plan.layers if layer in tracer.calls]
-            if self._plan.skipped and not ran:
+            ran = [layer for layer in self._draft.layers if layer in tracer.calls]
+            if self._draft.skipped and not ran:
                 return
             self.names.append(name)
             source = next((layer for layer in ran if tracer.returned.get(layer) is x), None)
@@ -70,7 +70,7 @@ class Norms:
         return values
 
     def _is_adjustable(self, name: str) -> bool:
-        parameters = list(self._plan.model.get_submodule(name).parameters())
+        parameters = list(self._draft.model.get_submodule(name).parameters())
         return len(parameters) == 2 and all(each.requires_grad for each in parameters)
 
     def _visit(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Generator, Tensor
 
-from mlpinit_core.internal import GATE, Layer, Plan, varies
+from mlpinit_core.internal import GATE, Draft, Layer, varies
 
 from .anatomy import Anatomy, examine
 from .failures import find_markers
@@ -28,10 +28,10 @@ class Problem:
     inputs: Tensor  # of the rows that are fitted: the columns of data that reach any layer
 
     @classmethod
-    def of(cls, plan: Plan, runner: Runner, generator: Generator) -> "Problem":
-        sample = plan.sample
+    def of(cls, draft: Draft, runner: Runner, generator: Generator) -> "Problem":
+        sample = draft.sample
         assert sample and sample.y is not None
-        anatomy = examine(plan, runner, sample.x, sample.y)
+        anatomy = examine(draft, runner, sample.x, sample.y)
         y = sample.y.double().reshape(anatomy.rows, -1)
         weights = (~find_markers(y).any(1)).double()
         if weights.sum() < 2:
@@ -39,13 +39,13 @@ class Problem:
         if sample.weights is not None:
             weights *= sample.weights[torch.arange(len(y)) * len(sample.x) // len(y)]
         rows, places = shuffled_rows(runner, sample.x, y, weights, generator)
-        types = [plan.trace.calls[name].module.weight.dtype for name in plan.layers]
+        types = [draft.wiring.calls[name].module.weight.dtype for name in draft.layers]
         dtype = max(types, key=lambda kind: torch.finfo(kind).eps)
         heads = [_head(runner, name, outputs) for name, outputs in anatomy.heads.items()]
         base = Network(runner, rows, [], heads, torch.ones_like(y[0]), dtype)
         inputs = data_inputs(runner, rows, anatomy.is_data)
         suspects = torch.ones_like(rows.y.T, dtype=torch.bool)
-        return cls(anatomy, plan.layers, base, rows.y.T, places, inputs).suspecting(suspects)
+        return cls(anatomy, draft.layers, base, rows.y.T, places, inputs).suspecting(suspects)
 
     def suspecting(self, suspects: Tensor) -> "Problem":
         """Return the problem in which only these targets may be failed runs."""

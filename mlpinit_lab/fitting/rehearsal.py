@@ -14,8 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from mlpinit_core.internal import (
+    Draft,
     Inputs,
-    Plan,
     exact_copy,
     on_failure,
     reseeded,
@@ -30,13 +30,13 @@ _SAME = 1e-8  # a mean squared difference, over the targets' variance
 _SPOILT = 0.01  # likewise
 
 
-def rehearse(plan: Plan, network: Network, error: Tensor) -> tuple[Tensor, list[str]]:
+def rehearse(draft: Draft, network: Network, error: Tensor) -> tuple[Tensor, list[str]]:
     """Return the variance that the model adds to each output of the fit, and remarks on it.
 
     Raise ValueError if rounding spoils the fit.
     """
-    copy = exact_copy(plan.model)
-    write(copy, plan.draws, plan.buffers)
+    copy = exact_copy(draft.model)
+    write(draft, copy)
     rows = network.rows
     fitted = network.runner.run(rows.x).outputs(rows.total).detach()
     variance = network.y_scale.square()

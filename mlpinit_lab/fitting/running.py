@@ -6,15 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from mlpinit_core.internal import (
-    Draw,
-    Inputs,
-    ModelCopy,
-    Observer,
-    Tracer,
-    load,
-    tensors_in,
-)
+from mlpinit_core.internal import Draw, Inputs, ModelCopy, Observer, Tracer, tensors_in
 
 
 @dataclass
@@ -53,7 +45,7 @@ class Runner:
         self.layers = self.copy.layers
         self.kept: Tensor | slice = slice(None)  # of the outputs
         for name, draw in draws.items():
-            load(self.layers[name], draw)
+            self.copy.load(name, draw)
         self._needs_guard = not self._runs_unguarded(x)
 
     def run(

@@ -86,7 +86,8 @@ def train_groups(
     losses = advance(list(chain(*by_group)), recipe, range(recipe.steps), device, cache)
     for group, runs in zip(groups, by_group, strict=True):
         for model, run in zip(group.models, runs, strict=True):
-            restore_on_failure(parameters(model))
+            for tensor in parameters(model):
+                restore_on_failure(tensor)
             run.write_to(model)
     return [torch.from_numpy(np.stack([losses[run] for run in runs])) for runs in by_group]
 

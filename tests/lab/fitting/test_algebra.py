@@ -1,7 +1,6 @@
 """The linear algebra, each part against a plain and independent computation."""
 
 import math
-from dataclasses import replace
 
 import pytest
 import torch
@@ -12,11 +11,7 @@ from torch.linalg import LinAlgError
 
 from companion.networks import seeded
 from mlpinit_core import METHODS
-from mlpinit_core.internal import (
-    apply_method,
-    forward_selection,
-    isolated,
-)
+from mlpinit_core.internal import begin_draft, forward_selection, isolated
 from mlpinit_lab.fitting import kernel
 from mlpinit_lab.fitting.algebra import Cholesky, ridge_solution
 from mlpinit_lab.fitting.evidence import TAIL, ard_update, evidence, robust_scale
@@ -53,17 +48,9 @@ def fit(request, monkeypatch):
     model = Tangled().double()
     x = 5 + 100 * rows(20)[0]
     y = 3 + 10 * rows(20, 2, seed=1)[0]
-    _, plan = apply_method(
-        model,
-        replace(METHODS["fitted"], _step=lambda plan, generator: plan),
-        x,
-        y,
-        seeded(0),
-        {},
-        weights=uneven(20),
-    )
     with isolated(0) as generator:
-        problem = Problem.of(plan, Runner(model, plan.sample.x, {}), generator)
+        draft = begin_draft(model, METHODS["fitted"], x, y, generator, weights=uneven(20))
+        problem = Problem.of(draft, Runner(model, draft.sample.x, {}), generator)
         network, weights = draw(problem, start_rules(problem)[1], problem.anatomy.hidden, generator)
         hidden = [(uneven(rows, 1), uneven(1, units)) for rows, units in network.shapes[:2]]
         if request.param:

@@ -1,14 +1,11 @@
-"""The modules that a model holds, by name."""
+"""The modules and the weights that a model holds, by name."""
 
 from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
 
-from torch import nn
+from torch import Tensor, nn
 
-from .._names import choose, listed
-from .._torch import uncompiled
-
-Choice = str | nn.Module
+from .._text import listed
+from .._torch import tree_leaves, uncompiled
 
 
 def named_modules(model: nn.Module) -> dict[str, nn.Module]:
@@ -74,48 +71,6 @@ def _class_name(module: nn.Module) -> str:
     return f"{kind.__module__}.Linear" if kind.__name__ == "Linear" else kind.__name__
 
 
-def chosen_layers(model: nn.Module, choices: Choice | Iterable[Choice] | None) -> set[str]:
-    """Name the Linear layers in or under the modules that these choices pick."""
-    layers = linear_layers(model)
-    if choices is None:
-        return set(layers)
-    if isinstance(choices, str | nn.Module) or not isinstance(choices, Iterable):
-        choices = [choices]
-    chosen: set[str] = set()
-    for choice in choices:
-        inside = {inner for module in _picked(model, choice) for inner in module.modules()}
-        names = {name for name, layer in layers.items() if layer in inside}
-        if not names:
-            label = repr(choice) if isinstance(choice, str) else type(choice).__name__
-            raise ValueError(
-                f"{label} in layers= picks no Linear layer of this model. "
-                f"Its layers are {listed(layers)}."
-            )
-        chosen |= names
-    if not chosen:
-        raise ValueError("layers= is empty. Name at least one layer, or leave it out.")
-    return chosen
-
-
-def _picked(model: nn.Module, choice: Choice) -> list[nn.Module]:
-    if isinstance(choice, nn.Module):
-        return [choice]
-    if not isinstance(choice, str):
-        raise TypeError(f"layers= takes names, patterns or modules, not {choice!r}.")
-    modules = named_modules(model)
-    # The model's own name is not a name that a pattern such as "m*" is after.
-    if choice in modules:
-        return [modules[choice]]
-    matches = [
-        module
-        for name, module in modules.items()
-        if fnmatchcase(name, choice) and (module is not model or len(modules) == 1)
-    ]
-    if not matches:
-        choose(choice, linear_layers(model), "layer")
-    return matches
-
-
 def steps(module: nn.Module) -> Iterator[nn.Module]:
     """Yield the steps of a Sequential, however nested. Any other module is one step."""
     if isinstance(module, nn.Sequential) and type(module).forward is nn.Sequential.forward:
@@ -128,3 +83,41 @@ def steps(module: nn.Module) -> Iterator[nn.Module]:
 def is_sequential(model: nn.Module) -> bool:
     """Whether the order of the model's Linear layers can be read without running it."""
     return all(isinstance(step, nn.Linear) or not linear_layers(step) for step in steps(model))
+
+
+def leaves(tensors: Iterable[Tensor]) -> set[Tensor]:
+    """Return the trainable tensors that these were computed from."""
+    found = {each for each in tensors if each.requires_grad and each.is_leaf}
+    waiting = [each.grad_fn for each in tensors if each.grad_fn]
+    seen = set(waiting)
+    while waiting:
+        node = waiting.pop()
+        found.update([node.variable] if hasattr(node, "variable") else [])
+        earlier = {each for each, _ in node.next_functions if each} - seen
+        seen |= earlier
+        waiting += earlier
+    return found
+
+
+def unregistered(model: nn.Module, outputs: list[Tensor] | None) -> str | None:
+    """Describe the unregistered weights that gave these outputs, or with none, all such."""
+    held = dict(_held(model))
+    used = set(held) if outputs is None else leaves(outputs)
+    strays = {each for each in used if isinstance(each, nn.Parameter)} - set(model.parameters())
+    if not strays:
+        return None
+    places = sorted({held.get(each, "made in forward or kept elsewhere") for each in strays})
+    return (
+        f"Some weights are not registered with the model ({listed(places)}), so no optimizer that "
+        "is given model.parameters() will train them, and initialize cannot set them. Make them in "
+        "__init__, and keep layers in an nn.ModuleList and tensors in an nn.Parameter."
+    )
+
+
+def _held(model: nn.Module) -> Iterator[tuple[Tensor, str]]:
+    for prefix, module in model.named_modules():
+        for key, value in vars(module).items():
+            for item in [] if key in ("_modules", "_parameters") else tree_leaves(value):
+                for tensor in item.parameters() if isinstance(item, nn.Module) else [item]:
+                    if isinstance(tensor, Tensor) and tensor.requires_grad:
+                        yield tensor, f"in self.{prefix}.{key}".replace("..", ".")

@@ -5,7 +5,9 @@ after any other activation, and ±√3 after a normalisation. Otherwise it is th
 unit cube if there are no rows.
 """
 
+import inspect
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +15,7 @@ import torch
 from torch import Tensor
 
 from .._data.columns import varies
+from .._model.signals import LinearCall
 from ..activations import ACTIVATIONS, Activation
 from ..rules import Box
 
@@ -21,13 +24,27 @@ FACTS = (
     *("inputs", "units", "x", "y", "deviation", "box", "max_boost", "outputs", "depth"),
     *("activation", "source", "sine", "is_first", "is_last", "has_bias", "after_norm"),
 )
+REQUIRED = inspect.Parameter.empty
 # A ReLU that is on for hardly any row would otherwise get a huge weight, and ruin new rows.
 _MAX_BOOST = 4.0
 
 
+def parameters(function: Callable) -> dict[str, Any]:
+    """Return each parameter that we may pass by name, with its default or `REQUIRED`."""
+    return {
+        each.name: each.default
+        for each in inspect.signature(function).parameters.values()
+        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        and each.name not in getattr(function, "keywords", ())  # which a partial has fixed
+    }
+
+
 @dataclass(frozen=True)
 class Layer:
+    """One Linear layer that is to be set."""
+
     name: str
+    call: LinearCall  # how it is wired
     inputs: int
     units: int
     activation: Activation | None  # None for an output layer
@@ -36,7 +53,6 @@ class Layer:
     is_last: bool  # and none after it
     has_bias: bool
     after_norm: bool
-    before_norm: bool
     depth: int  # the model's number of layers with an activation
     dropout: float  # the largest share that is dropped anywhere in the model
     outputs: int  # the model's number of outputs

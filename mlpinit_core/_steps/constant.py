@@ -1,4 +1,4 @@
-"""Solve, through a copy of the model, where its output layers should start."""
+"""Solve, through a copy of the model, for the constant output with the least loss."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -10,14 +10,13 @@ from torch import Generator, Tensor
 from .._data.columns import as_matrix, varies
 from .._data.inputs import Inputs
 from .._data.sample import Sample
+from .._losses import Score, guess_loss, is_binary, is_like, read_loss
+from .._model.budget import few_rows
+from .._model.copying import ModelCopy
+from .._model.signals import LinearCall
+from .._model.tracer import Tracer
+from .._model.wiring import Wiring
 from ..aligned import best_biases, unit_sizes
-from .budget import affordable_rows
-from .copying import ModelCopy
-from .losses import Score, guess_loss, is_binary, is_like, read_loss
-from .signals import LinearCall
-from .skipping import indirection
-from .tracer import Tracer
-from .wiring import Trace
 
 NO_CONSTANT = "no bias gives a best constant (can the outputs reach y, and does a shift matter?)"
 
@@ -47,8 +46,7 @@ class Objective:
             raise ValueError(f"loss(output, y) fails on this model and this y: {error}") from error
 
     def on_few_rows(self, copy: ModelCopy, generator: Generator) -> "Objective":
-        most = affordable_rows(copy.model, self.x[:2], record=True, most=_FEW_ROWS)
-        rows = torch.randperm(len(self.x), generator=generator)[:most].sort().values
+        rows = few_rows(copy.model, self.x, _FEW_ROWS, generator)
         return replace(self, x=self.x[rows], y=self.y[rows])
 
 
@@ -67,7 +65,7 @@ class Constant:
         return not self.objective(output).item() <= self.loss + _CLEARLY * abs(self.loss)
 
 
-def read_objective(loss: str | Score | None, found: Trace, sample: Sample) -> Objective | None:
+def read_objective(loss: str | Score | None, found: Wiring, sample: Sample) -> Objective | None:
     """Return None if there is no y, or if no loss is given and y does not pair with the outputs."""
     y = sample.y
     if y is None:
@@ -93,7 +91,7 @@ def output_layers(calls: Iterable[LinearCall]) -> list[LinearCall]:
     are_entangled = len(last) > 1 and any(call.gated or call.mixers for call in last)
     if are_entangled or any(call.normalised for call in last):
         return []
-    return [call for call in last if call.module.bias is not None and not indirection(call)]
+    return [call for call in last if call.module.bias is not None and not call.indirection]
 
 
 @torch.enable_grad()

@@ -11,17 +11,15 @@ import math
 from collections.abc import Callable
 from functools import cache
 
-import torch
 from scipy.optimize import brentq
 from torch import Generator
 
 from .._data.inputs import Inputs
-from .._model.budget import affordable_rows
+from .._drawing.draft import Draft
+from .._model.budget import few_rows
 from .._model.copying import ModelCopy
 from .._model.gradients import gradients
-from .._model.planning import Plan
 from .._model.wiring import trace
-from .._model.writing import load
 from ..baselines import uniform
 from ..critical import safe_log
 from ..rules import Draw
@@ -34,35 +32,35 @@ _TOLERANCE = 1e-4  # of the factor: 500 layers raise it to the 500th power
 _GRADIENT_ROWS = 256  # a norm needs few
 
 
-def level(plan: Plan, generator: Generator, gain: float | None = None) -> None:
+def level_gradient(draft: Draft, generator: Generator, gain: float | None = None) -> None:
     """Scale the inner layers by the factor nearest to 1 that brings the ratio near 1."""
-    inner = [layer for layer in plan.layers.values() if not (layer.is_first or layer.is_last)]
-    is_plain = _is_plain_chain(plan)
+    inner = [layer for layer in draft.layers.values() if not (layer.is_first or layer.is_last)]
+    is_plain = _is_plain_chain(draft)
     if gain or len(inner) < (_MIN_DEPTH_TO_MEASURE if is_plain else 1):
         return
-    scaled = [layer.name for layer in inner if not layer.before_norm]  # a norm would undo it
-    copy = plan.copy or ModelCopy(plan.model)
-    x = _few_rows(plan, generator)
+    scaled = [layer.name for layer in inner if not layer.call.normalised]  # a norm would undo it
+    copy = draft.copy or ModelCopy(draft.model)
+    x = _some_rows(draft, generator)
 
     def draws(log_factor: float) -> dict[str, Draw]:
         factor = math.exp(log_factor)
-        return plan.draws | {name: plan.draws[name].times(factor) for name in scaled}
+        return draft.draws | {name: draft.draws[name].times(factor) for name in scaled}
 
     @cache
     def log_ratio(log_factor: float) -> float:
         for name, draw in draws(log_factor).items():
-            load(copy.layers[name], draw)
+            copy.load(name, draw)
         ratios = gradients(trace(copy, x, record=True), Generator().manual_seed(0)).ratios
-        return safe_log(next(ratios[name] for name in ratios if name in plan.layers))
+        return safe_log(next(ratios[name] for name in ratios if name in draft.layers))
 
     try:
         # A plain chain keeps the published rule, and its distribution.
         log_factor = 0 if is_plain else _least_correction(log_ratio)
         reached = log_ratio(log_factor)
     except ValueError as error:  # made-up rows do not suit the model, or its output is detached
-        advice = "" if plan.sample else " Pass x=."
+        advice = "" if draft.sample else " Pass x=."
         note = f"The gradient could not be measured, so it may not be level.{advice} {error}"
-        plan.notes.append(note)
+        draft.notes.append(note)
         return
 
     if len(scaled) < len(inner):
@@ -71,27 +69,26 @@ def level(plan: Plan, generator: Generator, gain: float | None = None) -> None:
         cause = "layers this narrow stray by chance. Draw again, or widen them"
     else:
         cause = "no one gain suits this wiring and activation"
-    plan.draws = draws(log_factor)
-    plan.notes += _notes(log_factor, reached, cause)
+    draft.draws = draws(log_factor)
+    draft.notes += _notes(log_factor, reached, cause)
 
 
-def _few_rows(plan: Plan, generator: Generator) -> Inputs:
+def _some_rows(draft: Draft, generator: Generator) -> Inputs:
     """Return some of the caller's, or else points of the unit cube."""
-    if plan.sample:
-        x = plan.sample.x
+    if draft.sample:
+        x = draft.sample.x
     else:
-        columns = next(iter(plan.trace.calls.values())).module.in_features
+        columns = next(iter(draft.wiring.calls.values())).module.in_features
         x = Inputs((uniform(generator, _GRADIENT_ROWS, columns, low=0),), {})
-    most = affordable_rows(plan.model, x[:2], record=True, most=_GRADIENT_ROWS)
-    return x[torch.randperm(len(x), generator=generator)[:most].sort().values]
+    return x[few_rows(draft.model, x, _GRADIENT_ROWS, generator)]
 
 
-def _is_plain_chain(plan: Plan) -> bool:
+def _is_plain_chain(draft: Draft) -> bool:
     """Whether sigmoid, tanh or ReLU layers of one width follow one another."""
-    later = [layer for layer in plan.layers.values() if not layer.is_first]
+    later = [layer for layer in draft.layers.values() if not layer.is_first]
     are_classic = all(layer.source and layer.source.is_classic for layer in later)
     widths = {layer.inputs for layer in later}
-    calls = plan.trace.calls.values()
+    calls = draft.wiring.calls.values()
     has_sums = any(call.summed or call.signal.joined for call in calls)
     return are_classic and len(widths) == 1 and not has_sums
 

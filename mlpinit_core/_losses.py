@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .._data.inputs import Inputs
-from .._names import choose
-from .._torch import tree_map_only
-from .copying import exact_copy
-from .wiring import Trace
+from ._data.inputs import Inputs
+from ._model.copying import exact_copy
+from ._model.wiring import Wiring
+from ._text import choose
+from ._torch import tree_map_only
 
 Score = Callable[[Any, Tensor], Tensor]
 
@@ -35,7 +35,7 @@ def checked_loss(loss: str | Score | None) -> str | Score | None:
     return loss if loss is None or callable(loss) else choose(loss, _NAMES, "loss")
 
 
-def read_loss(loss: str | Score, trace: Trace) -> Loss:
+def read_loss(loss: str | Score, wiring: Wiring) -> Loss:
     """Return the loss of this name or function, for the traced model.
 
     A model that ends in a softmax or a sigmoid gives probabilities, and any other logits.
@@ -48,7 +48,7 @@ def read_loss(loss: str | Score, trace: Trace) -> Loss:
         )
     if loss == "mse":
         return SQUARED_ERROR
-    last = [*trace.calls.values()][-1]
+    last = [*wiring.calls.values()][-1]
     if loss == "cross_entropy":
         return _cross_entropy(_log if "softmax" in last.mixers else _as_it_is)
     is_probability = last.activation is not None and last.activation.name == "sigmoid"
@@ -64,13 +64,13 @@ def _on_cpu(loss: Score, output: Any, y: Tensor) -> Tensor:
     return loss(output, _shaped_like(output, y.cpu())).mean()
 
 
-def guess_loss(trace: Trace, y: Tensor, x: Inputs) -> tuple[str, Tensor] | None:
+def guess_loss(wiring: Wiring, y: Tensor, x: Inputs) -> tuple[str, Tensor] | None:
     """Return the name of the loss that y suggests, and y as that loss takes it.
 
     Labels mean cross-entropy, zeros and ones mean binary cross-entropy, and other numbers mean
     squared error. Return None if y does not pair with the model's output.
     """
-    output = trace.output
+    output = wiring.output
     if not isinstance(output, Tensor) or not output.ndim:
         return None
     if not is_like(output, y):
@@ -83,7 +83,7 @@ def guess_loss(trace: Trace, y: Tensor, x: Inputs) -> tuple[str, Tensor] | None:
     if not is_binary(y):
         return "mse", y
     # A function that ends the model keeps its outputs from being logits.
-    ending = [*trace.calls.values()][-1].activation
+    ending = [*wiring.calls.values()][-1].activation
     if ending:
         return "binary_cross_entropy" if ending.name == "sigmoid" else "mse", y
     is_one_hot = y.ndim > 1 and y.shape[-1] > 1 and (y.sum(-1) == 1).all()

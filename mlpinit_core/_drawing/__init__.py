@@ -1,0 +1,1 @@
+"""The parts of `initialize`. `initialization.py` calls them, and says what each does."""
