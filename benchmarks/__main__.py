@@ -60,7 +60,6 @@ def tables(device: str) -> dict[str, Iterator[str]]:
         "scaling": scaling.scaling_table(),
         "calibration": calibration.calibration_table(),
         "cost": aligned.cost_table(),
-        "longer": aligned.longer_table(),
         "images": aligned.image_table(),
         "depth": depth.depth_table(),
         "process": fitted.process_table(),

@@ -1,4 +1,4 @@
-"""What `aligned` costs, whether its lead lasts, and how it does on a sine network."""
+"""What `aligned` costs, and how it does on a sine network."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -11,16 +11,10 @@ from PIL import Image
 from sklearn.datasets import load_sample_image
 from torch import Tensor, nn
 
-from companion.cache import cache_folder
-from companion.experiments import Bench
 from companion.networks import ORDINARY, mlp, seeded
-from companion.notebook.scores import by_task, over_tasks
-from companion.protocol import Protocol
-from companion.rivals.regressors import CPU
-from companion.tasks import PHYSICS_HELD_BACK
 from mlpinit_core import initialize
 from mlpinit_lab.comparison.stats import mean
-from mlpinit_lab.training.sweeps import sweep
+from mlpinit_lab.sweeps import sweep
 
 from .markdown import heading, row
 from .measuring import in_new_process, seconds, seconds_and_peak_mib
@@ -35,7 +29,6 @@ SIZES = [
     (600, 8, 200, "gelu"),
 ]
 TIMED_STEPS = 300
-LONG_STEPS = 5000
 IMAGES = ("grace_hopper.jpg", "china.jpg", "flower.jpg")
 IMAGE_SIDE = 48
 IMAGE_STEPS = 400
@@ -63,19 +56,6 @@ def _cost(rows: int, inputs: int, outputs: int, units: str) -> tuple[float, floa
     train = partial(stock_loop, model, x[:600], y[:600], TIMED_STEPS, torch.optim.Adam)
     train()  # the first optimizer imports much
     return took, peak, seconds(train) / TIMED_STEPS
-
-
-def longer_table() -> Iterator[str]:
-    yield heading(f"After {LONG_STEPS} steps, at tuned rates", "Network", "Over the default's")
-    bench = Bench(CPU, cache_folder())
-    everything: dict[str, dict] = {}
-    for units, hidden in ORDINARY.items():
-        protocol = Protocol(hidden, units, steps=LONG_STEPS, rates=(0, 0.01, 0.03))
-        tasks = [*PHYSICS_HELD_BACK, "solid wave"]
-        errors = by_task(bench.tuned(tasks, ["pytorch", "aligned"], SEEDS, protocol))
-        everything |= {f"{task}, {units}": each for task, each in errors.items()}
-        yield row(units, over_tasks(errors, "aligned", "pytorch"))
-    yield row("**together**", over_tasks(everything, "aligned", "pytorch"))
 
 
 def image_table() -> Iterator[str]:

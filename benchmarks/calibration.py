@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mlpinit_core import diagnose
-from mlpinit_lab.training.sweeps import sweep
+from mlpinit_lab.sweeps import sweep
 
 from .markdown import heading, row
 from .zoo import MISTAKES, MODELS, SHAPES, STARTS, Model, gain

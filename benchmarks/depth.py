@@ -7,7 +7,7 @@ from companion.experiments import Bench
 from companion.protocol import Protocol
 from companion.words import plain
 from mlpinit_lab.comparison.stats import geometric_mean, ratio
-from mlpinit_lab.training.devices import CPU
+from mlpinit_lab.devices import CPU
 
 from .markdown import heading, row
 

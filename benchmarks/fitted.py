@@ -4,7 +4,7 @@ import copy
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import pairwise, product
+from itertools import product
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from torch import nn
 
 from companion.cache import cache_folder
 from companion.experiments import regressor_error
-from companion.networks import seeded
+from companion.networks import mlp, seeded_mlp
 from companion.rivals.regressors import DEEP
 from companion.tasks import (
     PHYSICS_HELD_BACK,
@@ -26,8 +26,8 @@ from mlpinit_core import initialize
 from mlpinit_core.internal import isolated
 from mlpinit_lab.comparison.splits import Part
 from mlpinit_lab.comparison.stats import geometric_mean, ratio
-from mlpinit_lab.comparison.tuning import error
-from mlpinit_lab.training.sweeps import sweep
+from mlpinit_lab.comparison.trainers import error
+from mlpinit_lab.sweeps import sweep
 
 from .markdown import heading, row
 from .measuring import in_new_process, seconds_and_peak_mib
@@ -113,7 +113,7 @@ def noise_table(seeds: int = TABLE_SEEDS) -> Iterator[str]:
 def time_table(seeds: int = SEEDS) -> Iterator[str]:
     columns = ["Task", "Network", "fitted", f"{STOCK_STEPS} stock steps", "Ratio"]
     yield heading(f"Processor seconds on one thread, {seeds} seeds", *columns)
-    networks = {"3 × 32 GELU": (DEEP, nn.GELU), "100 sigmoid": ((100,), nn.Sigmoid)}
+    networks = {"3 × 32 GELU": (DEEP, "gelu"), "100 sigmoid": ((100,), "sigmoid")}
     for label, task in product(networks, ["Franke", "wing weight", "anes96"]):
         jobs = [(task, *networks[label], seed) for seed in range(seeds)]
         ours, stock = np.array(sweep(_times, jobs, parallel=False)).T
@@ -141,28 +141,16 @@ def further_training_table(seeds: int = SEEDS) -> Iterator[str]:
         yield row(kind.__name__, f"{rate:.0e}", *ratios)
 
 
-def _network(part: Part, hidden: Sequence[int], activation: type, seed: int) -> nn.Sequential:
-    """Build a network with PyTorch's default weights."""
-    widths = [part.x.shape[1], *hidden, part.y.shape[1]]
-    with isolated(seed):
-        steps = [step for pair in pairwise(widths) for step in (nn.Linear(*pair), activation())]
-    return nn.Sequential(*steps[:-1])
+def _fitted(part: Part, seed: int, hidden: Sequence[int] = DEEP, units: str = "gelu") -> nn.Module:
+    return seeded_mlp([part.x.shape[1], *hidden, 1], "fitted", seed, units, x=part.x, y=part.y)
 
 
-def _fitted(
-    part: Part, seed: int, hidden: Sequence[int] = DEEP, activation: type = nn.GELU
-) -> nn.Module:
-    model = _network(part, hidden, activation, seed)
-    initialize(model, "fitted", x=part.x, y=part.y, generator=seeded(seed))
-    return model
-
-
-def _times(task: str, hidden: Sequence[int], activation: type, seed: int) -> tuple[float, float]:
+def _times(task: str, hidden: Sequence[int], units: str, seed: int) -> tuple[float, float]:
     part = split_task(task, seed).train
-    default = _network(part, hidden, activation, seed)
+    default = seeded_mlp([part.x.shape[1], *hidden, 1], "pytorch", seed, units)
     stock_loop(default, *part, 1, torch.optim.Adam)  # the first step loads much of PyTorch
     began = time.process_time()
-    _fitted(part, seed, hidden, activation)
+    _fitted(part, seed, hidden, units)
     between = time.process_time()
     stock_loop(default, *part, STOCK_STEPS, torch.optim.Adam)
     return between - began, time.process_time() - between
@@ -178,7 +166,8 @@ def fit_at_size(rows: int, hidden: Sequence[int], outputs: int) -> tuple[float, 
     y = y / y[:FRESH_ROWS].std(0)
     fresh = Part(x[:FRESH_ROWS], y[:FRESH_ROWS])
     train = Part(x[FRESH_ROWS:], y[FRESH_ROWS:])
-    model = _network(train, hidden, nn.GELU, 0)
+    with isolated(0):
+        model = mlp([SIZE_INPUTS, *hidden, outputs], "gelu")
     notes: list[str] = []
     took, peak = seconds_and_peak_mib(
         lambda: notes.extend(initialize(model, "fitted", x=train.x, y=train.y).notes)

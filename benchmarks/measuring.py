@@ -17,16 +17,12 @@ MIB = 2**20
 _SECONDS_BETWEEN_LOOKS = 0.05
 
 
-def seconds(call: Callable[[], object], repeats: int = 1) -> float:
-    """Time the best of several runs."""
-    times = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        call()
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
-        times.append(time.perf_counter() - began)
-    return min(times)
+def seconds(call: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    call()
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter() - began
 
 
 def seconds_at_best_threads(call: Callable[[], object]) -> float:
@@ -46,8 +42,8 @@ def resident_mib() -> float:
     return sum(process.memory_info().rss for process in family) / MIB
 
 
-def seconds_and_peak_mib(call: Callable[[], object], repeats: int = 1) -> tuple[float, float]:
-    """Measure time and memory. Only the first run is watched, which takes part of a core."""
+def seconds_and_peak_mib(call: Callable[[], object]) -> tuple[float, float]:
+    """Measure time and memory. Watching the memory takes part of a core."""
     looks = [resident_mib()]
     done = threading.Event()
 
@@ -57,12 +53,9 @@ def seconds_and_peak_mib(call: Callable[[], object], repeats: int = 1) -> tuple[
 
     threading.Thread(target=watch, daemon=True).start()
     try:
-        first = seconds(call)
-        looks.append(resident_mib())
+        return seconds(call), max(*looks, resident_mib())
     finally:
         done.set()
-    later = [seconds(call) for _ in range(repeats - 1)]
-    return min([first, *later]), max(looks)
 
 
 def in_new_process(function: Callable[..., T], *arguments: object) -> T:

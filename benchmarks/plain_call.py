@@ -13,7 +13,7 @@ from companion.protocol import Protocol
 from companion.tasks import HELD_BACK_FORMULAS, HELD_BACK_TABLES
 from companion.words import plain
 from mlpinit_lab.comparison.stats import Estimate, geometric_mean
-from mlpinit_lab.training.sweeps import sweep
+from mlpinit_lab.sweeps import sweep
 
 from .cells import Cell, errors
 from .markdown import heading, row

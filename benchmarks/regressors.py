@@ -9,11 +9,12 @@ import numpy as np
 from companion.cache import cache_folder
 from companion.experiments import Bench, regressor_error
 from companion.notebook.scores import Errors, by_task
-from companion.rivals.regressors import CPU, REGRESSORS
+from companion.rivals.regressors import REGRESSORS
 from companion.tasks import PHYSICS_HELD_BACK, TABLES_HELD_BACK
 from companion.words import plain
 from mlpinit_lab.comparison.stats import geometric_mean, ratio
-from mlpinit_lab.training.sweeps import sweep
+from mlpinit_lab.devices import CPU
+from mlpinit_lab.sweeps import sweep
 
 from .markdown import heading, row
 from .scoring import LEAST_ERROR

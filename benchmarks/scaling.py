@@ -5,20 +5,15 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor, nn
 
+from companion.networks import mlp
 from mlpinit_core import diagnose, initialize
 
 from .markdown import heading, row
 from .measuring import in_new_process, seconds_and_peak_mib
 
 
-def _stack(inputs: int, width: int, depth: int) -> nn.Module:
-    fan_ins = [inputs, *[width] * (depth - 1)]
-    hidden = [step for fan_in in fan_ins for step in (nn.Linear(fan_in, width), nn.GELU())]
-    return nn.Sequential(*hidden, nn.Linear(width, 1))
-
-
 def table_of(rows: int) -> tuple[nn.Module, Tensor]:
-    return _stack(20, 256, 3), torch.randn(rows, 20)
+    return mlp([20, 256, 256, 256, 1], "gelu"), torch.randn(rows, 20)
 
 
 def sequences_of(length: int) -> tuple[nn.Module, Tensor]:
@@ -28,7 +23,7 @@ def sequences_of(length: int) -> tuple[nn.Module, Tensor]:
 
 def layers(depth: int) -> tuple[nn.Module, Tensor]:
     """Build a network that loses its signal, so that `diagnose` also searches for a cure."""
-    return _stack(8, 64, depth), torch.randn(10_000, 8)
+    return mlp([8, *[64] * depth, 1], "gelu"), torch.randn(10_000, 8)
 
 
 CASES: list[tuple[str, Callable[[int], tuple[nn.Module, Tensor]], list[int]]] = [

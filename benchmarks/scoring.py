@@ -17,7 +17,7 @@ from companion.rivals.regressors import DEEP
 from companion.tasks import split_task
 from mlpinit_lab import fit
 from mlpinit_lab.comparison.splits import Part
-from mlpinit_lab.training.sweeps import sweep
+from mlpinit_lab.sweeps import sweep
 
 LEAST_ERROR = 1e-9  # a smaller one counts as this
 FAILED_RUN = -5.0  # the target that is stored for one, in deviations

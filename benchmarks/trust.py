@@ -12,7 +12,7 @@ from companion.rivals.regressors import DEEP
 from companion.tasks import PHYSICS_HELD_BACK, TABLES, TABLES_HELD_BACK
 from mlpinit_lab import fit
 from mlpinit_lab.comparison.stats import geometric_mean, ratio
-from mlpinit_lab.training.sweeps import sweep
+from mlpinit_lab.sweeps import sweep
 
 from .markdown import heading, row
 from .scoring import LEAST_ERROR, Condition, scores, task_means

@@ -11,19 +11,18 @@ import pandas as pd
 import torch
 from torch import nn
 
-from mlpinit_core.internal import CROSS_ENTROPY, SQUARED_ERROR
 from mlpinit_lab.comparison.splits import Part
 from mlpinit_lab.comparison.stats import diverged_last
-from mlpinit_lab.comparison.tuning import Outcome, error, tune
+from mlpinit_lab.comparison.trainers import error
+from mlpinit_lab.comparison.tuning import Outcome, tune
+from mlpinit_lab.sweeps import sweep
 from mlpinit_lab.training import Group, train_groups
 from mlpinit_lab.training.descent import Recipe
-from mlpinit_lab.training.sweeps import sweep
 
 from .networks import Start, started
 from .protocol import Protocol
-from .rivals.optimisers import shuffled, stop_early
 from .rivals.regressors import DEEP, REGRESSORS, Check, insist, require_interior, squared_error
-from .tasks import CLASSES, paper_split, paper_task, split_task
+from .tasks import paper_split, paper_task, split_task
 from .tasks.paper import TRAINING_ROWS
 
 _PAPER_RATE = 0.01  # RMSprop's default in PyTorch
@@ -256,14 +255,8 @@ def _paper_terms(training: str, widths: Sequence[int], steps: int) -> dict[str, 
 
 
 def _stopped_early(task: str, seed: int, method: str, protocol: Protocol) -> float:
-    """Train at AdamW's usual rate for at most `protocol.steps` epochs, and test."""
-    split = protocol.split(task, seed)
-    model = protocol.start(task, seed, method)
-    loss = CROSS_ENTROPY if task in CLASSES else SQUARED_ERROR
-    assert protocol.batch_size
-    batches = shuffled(len(split.train.y), protocol.batch_size, protocol.steps, seed)
-    stop_early(model, split, loss, batches, rate=1e-3)
-    return error(model, split.test, loss)
+    """Return the test loss after AdamW at its usual rate."""
+    return protocol.stopped_early(protocol.start(task, seed, method), task, seed, rate=1e-3)[1]
 
 
 def _error_after(

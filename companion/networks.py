@@ -12,7 +12,7 @@ from mlpinit_core import initialize
 from mlpinit_core.internal import reseeded
 from mlpinit_lab.comparison.splits import Part
 from mlpinit_lab.comparison.starts import Candidate
-from mlpinit_lab.training.activations import MODULES
+from mlpinit_lab.training.networks import MODULES
 
 #: Initializes a model, as in `compare`. It gets the training rows if it has parameters x and y.
 Start = Callable[..., object]

@@ -1,13 +1,17 @@
 """The terms of a comparison: the network, the rows and the training that every start gets."""
 
+import copy
 from dataclasses import dataclass
 
 from torch import nn
 
+from mlpinit_core.internal import CROSS_ENTROPY, SQUARED_ERROR
 from mlpinit_lab.comparison.splits import Part, Split
+from mlpinit_lab.comparison.trainers import error
 
 from .networks import Start, started
 from .rivals import seeded_contestant
+from .rivals.optimisers import shuffled, stop_early
 from .tasks import CLASSES, Scaling, split_task
 
 
@@ -37,6 +41,16 @@ class Protocol:
         if callable(method):
             return started(method, widths, seed, split.train, self.units)
         return seeded_contestant(widths, method, seed, split, self.units)
+
+    def stopped_early(
+        self, start: nn.Module, task: str, seed: int, rate: float, by: str = "AdamW"
+    ) -> tuple[float, float]:
+        """Train a copy for at most `steps` epochs. Return its least validation loss, and test."""
+        assert self.batch_size
+        model, split = copy.deepcopy(start), self.split(task, seed)
+        loss = CROSS_ENTROPY if task in CLASSES else SQUARED_ERROR
+        batches = shuffled(len(split.train.y), self.batch_size, self.steps, seed)
+        return stop_early(model, split, loss, batches, rate, by), error(model, split.test, loss)
 
     def terms(self, training: str) -> dict[str, object]:
         """Return the columns that tell this protocol from any other, in a table of results."""

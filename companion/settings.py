@@ -3,7 +3,7 @@
 import torch
 
 from mlpinit_core.internal import choose
-from mlpinit_lab.training.devices import pick_device
+from mlpinit_lab.devices import pick_device
 
 PROFILES = ("full", "quick")
 DEVICES = ("auto", "cpu", "cuda")

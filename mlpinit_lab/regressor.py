@@ -28,7 +28,7 @@ from mlpinit_core.internal import (
 
 from .fitting import fit
 from .storage import from_stored, to_stored
-from .training.activations import MODULES
+from .training.networks import MODULES
 
 _SEEDS = 2**31 - 1
 

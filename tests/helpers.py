@@ -11,7 +11,7 @@ from torch import nn
 
 from companion.networks import seeded
 from mlpinit_core import METHODS, initialize
-from mlpinit_lab.training.devices import pick_device
+from mlpinit_lab.devices import pick_device
 
 ROOT = Path(__file__).parents[1]
 OURS = ["hyperplane", "anchored", "aligned", "critical", "fitted"]

@@ -9,7 +9,7 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from mlpinit_lab.training.sweeps import sweep
+from mlpinit_lab.sweeps import sweep
 
 from ..networks import first_layer
 from .layout import DATA, panels

@@ -12,7 +12,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from mlpinit_core import initialize
 from mlpinit_core.internal import Loss
 from mlpinit_lab.comparison.splits import Part, Split
-from mlpinit_lab.comparison.tuning import error
+from mlpinit_lab.comparison.trainers import error
 from mlpinit_lab.fitting import fit_model
 from mlpinit_lab.fitting.network import Block
 from mlpinit_lab.fitting.problem import Problem

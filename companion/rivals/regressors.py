@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from mlpinit_core.internal import SQUARED_ERROR
 from mlpinit_lab.comparison.splits import Part, Split
 from mlpinit_lab.comparison.tuning import Outcome, tune
+from mlpinit_lab.devices import CPU
 
 from ..networks import seeded_mlp
 from .optimisers import levenberg_marquardt, shuffled, stop_early
@@ -22,7 +23,6 @@ Predictor = Callable[[Tensor], Tensor]
 #: Takes a condition, and what it means.
 Check = Callable[[object, str], None]
 
-CPU = torch.device("cpu")
 DEEP = (32, 32, 32)
 ADAM_STEPS = 2000
 ADAM_RATES = (0.0, 3e-4, 3e-3, 0.03, 0.1)  # where its search starts: low for noise, high for none

@@ -52,6 +52,12 @@ class ModelCopy:
         """Run the copy, and call `observer(name, rows)` just before each layer's first use."""
         self.run(x, Tracer(self.layers, observer=observer))
 
+    def layer_inputs(self, x: Inputs) -> dict[str, Tensor]:
+        """Return the rows that reach each layer."""
+        reached: dict[str, Tensor] = {}
+        self.observe(x, lambda name, rows: reached.update({name: rows.clone()}))
+        return reached
+
     def load(self, name: str, draw: Draw) -> None:
         """Set one of the copy's layers."""
         layer = self.layers[name]

@@ -19,15 +19,14 @@ from mlpinit_core.internal import (
     on_cpu,
 )
 
+from ..devices import pick_device
 from ..training.descent import Recipe
-from ..training.devices import pick_device
-from .custom import OwnLoop, OwnTrial, Training
 from .results import Comparison, MethodResult, method_results, on_edges, summarise
-from .scaling import suits_raw_rows_only
 from .splits import SPLIT_OVERLAP, Part, Split
-from .starts import DEFAULT, Candidate, MethodSpec, read_candidates
+from .starts import DEFAULT, Candidate, MethodSpec, build_starts, check_own_starts, read_candidates
 from .stats import geometric_mean
 from .tasks import in_dtype, read_rows, read_task
+from .trainers import OwnLoop, OwnTrial, Training
 from .tuning import RATES, search_rates, tune
 
 _STEPS = 2000
@@ -105,9 +104,8 @@ def compare(
     _check_budget(seeds, rates, batch_size)
     if run is not None:
         _check_left_to_run(run, steps, device, batch_size)
-        return _with_run(
-            candidates, make_model, x, y, checked_loss(loss), seeds, run, rates, extend
-        )
+        loss = checked_loss(loss)
+        return _with_run(candidates, make_model, x, y, loss, seeds, run, rates, extend)
     loss = "mse" if loss is None else loss
     Recipe(steps).check_size(seeds * len(candidates) * len(rates))
     where = None if device is None else pick_device(device)
@@ -116,33 +114,25 @@ def compare(
         splits = [task.split(generator) for _ in range(seeds)]
     with on_cpu():
         parts = [split.train for split in splits]
-        models, refused, notes = _build(candidates, make_model, parts, loss)
+        models, refused, notes = build_starts(candidates, make_model, parts, loss)
         with isolated(0):
-            _check_own_starts(candidates, models, task.rows, parts[0])
+            check_own_starts(candidates, models, task.rows, parts[0])
         trials = [trial for each in models.values() for trial in zip(each, splits, strict=True)]
         settings: dict[str, Any] = {"loss": task.loss, "batch_size": batch_size, "search": search}
         tuned = iter(tune(trials, rates, steps, where, extend=extend, **settings))
     outcomes = {label: [next(tuned) for _ in splits] for label in models}
     found = method_results(outcomes, SPLIT_OVERLAP, is_classification=task.is_classification)
-    rows = tuple((found | refused)[label] for label in candidates)
+    rows = _in_order(candidates, found, refused)
     floor = (_guessing_the_mean(splits),) if task.loss is SQUARED_ERROR else ()
     summary = _CONSTANT if task.is_constant else summarise(rows, outcomes)
     remarks = (*task.notes, *notes, *on_edges(outcomes))
     return Comparison(rows, remarks, summary, task.loss.title, floor)
 
 
-def _check_own_starts(
-    candidates: dict[str, Candidate], models: dict[str, list[nn.Module]], raw: Part, scaled: Part
-) -> None:
-    """Refuse a function that was not handed the rows, and was made for their own units."""
-    for label, candidate in candidates.items():
-        is_blind = candidate.function and len(candidate.wants) < 2
-        if is_blind and suits_raw_rows_only(models[label][0], raw, scaled):
-            raise ValueError(
-                f"The start {label!r} suits the rows in their own units, but compare trains on "
-                "standardised ones. Write it as start(model, x, y), which gets those, or pass "
-                "standardise=False."
-            )
+def _in_order(
+    labels: Iterable[str], found: dict[str, MethodResult], refused: dict[str, str]
+) -> tuple[MethodResult, ...]:
+    return tuple(found.get(each) or MethodResult(each, refused=refused[each]) for each in labels)
 
 
 def _guessing_the_mean(splits: list[Split]) -> str:
@@ -166,7 +156,7 @@ def _with_run(
     with on_cpu():
         dtype = next(model.parameters()).dtype
         part = in_dtype(Part(sample.x, sample.y), dtype)  # type: ignore[arg-type]
-        models, refused, notes = _build(candidates, make_model, [part] * seeds, loss)
+        models, refused, notes = build_starts(candidates, make_model, [part] * seeds, loss)
     trials = [
         OwnTrial(label, seed, partial(candidates[label].rebuilt, make_model, part, start, seed))
         for label, starts in models.items()
@@ -177,7 +167,7 @@ def _with_run(
     outcomes = {label: [next(tuned) for _ in range(seeds)] for label in models}
     has_labels = sample.y is not None and looks_like_labels(sample.y)
     found = method_results(outcomes, overlap=0, is_classification=has_labels)
-    rows = tuple((found | refused)[label] for label in candidates)
+    rows = _in_order(candidates, found, refused)
     remarks = (*sample.remarks, *notes, *loop.notes, *on_edges(outcomes))
     return Comparison(rows, remarks, summarise(rows, outcomes), "error")
 
@@ -198,35 +188,3 @@ def _check_budget(seeds: int, rates: Sequence[float], batch_size: int | None) ->
         raise ValueError(f"seeds={seeds:,} is too many. The limit is {_MAX_SEEDS:,}.")
     if batch_size is not None and not (isinstance(batch_size, Integral) and batch_size > 0):
         raise ValueError(f"batch_size must be a positive whole number, not {batch_size!r}.")
-
-
-def _build(
-    candidates: dict[str, Candidate],
-    make_model: Callable[[], nn.Module],
-    parts: list[Part],
-    loss: str | Score | None,
-) -> tuple[dict[str, list[nn.Module]], dict[str, MethodResult], list[str]]:
-    """Return each method's model for each seed, the rows of those that refused, and notes."""
-
-    def build(candidate: Candidate) -> list[nn.Module]:
-        return [candidate.build(make_model, rows, loss, seed) for seed, rows in enumerate(parts)]
-
-    models, refused, notes = {}, {}, []
-    for label, candidate in candidates.items():
-        try:
-            models[label] = build(candidate)
-        except ValueError as refusal:
-            if candidate.method is None:  # the caller's own error
-                raise
-            if label == DEFAULT:
-                models[label] = build(Candidate())
-                notes.append("Some layers cannot be set, so the default is the model as built.")
-            elif label == next(iter(candidates)):
-                raise ValueError(f"The baseline {label!r} cannot run. {refusal}") from None
-            else:
-                refused[label] = MethodResult(label, refused=str(refusal))
-        if candidate.trains and label in models:
-            notes.append(
-                f"{label!r} includes training of its own, so its gain is not a start's alone."
-            )
-    return models, refused, notes

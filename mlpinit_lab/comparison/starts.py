@@ -11,15 +11,17 @@ from torch import Tensor, nn
 from mlpinit_core import METHODS, initialize
 from mlpinit_core.internal import (
     Inputs,
+    ModelCopy,
     Score,
     choose,
     isolated,
     read_method,
     reseeded,
     tree_map_only,
+    varies,
 )
 
-from ..training.devices import CPU, moved
+from ..devices import CPU, moved
 from .splits import Part
 
 DEFAULT = "pytorch"
@@ -28,6 +30,8 @@ _ARGUMENTS = ("activation", "output_activation", "layers")  # those of `initiali
 #: Takes the model, and then the training rows if it has parameters for them.
 Initializer = Callable[..., object]
 MethodSpec = str | tuple[str, Mapping[str, Any]] | Initializer
+
+_PLAINLY = 20  # a factor by which no usual start misses the size that suits its rows
 
 
 @dataclass(frozen=True)
@@ -151,3 +155,77 @@ def _candidate(given: MethodSpec) -> Candidate:
     own = {key: value for key, value in options.items() if key not in _ARGUMENTS}
     read_method(choose(name, METHODS, "method"), own)
     return Candidate(name, options)
+
+
+def build_starts(
+    candidates: dict[str, Candidate],
+    make_model: Callable[[], nn.Module],
+    parts: list[Part],
+    loss: str | Score | None,
+) -> tuple[dict[str, list[nn.Module]], dict[str, str], list[str]]:
+    """Return each method's model for each seed, why any others refused, and notes."""
+
+    def build(candidate: Candidate) -> list[nn.Module]:
+        return [candidate.build(make_model, rows, loss, seed) for seed, rows in enumerate(parts)]
+
+    models, refused, notes = {}, {}, []
+    for label, candidate in candidates.items():
+        try:
+            models[label] = build(candidate)
+        except ValueError as refusal:
+            if candidate.method is None:  # the caller's own error
+                raise
+            if label == DEFAULT:
+                models[label] = build(Candidate())
+                notes.append("Some layers cannot be set, so the default is the model as built.")
+            elif label == next(iter(candidates)):
+                raise ValueError(f"The baseline {label!r} cannot run. {refusal}") from None
+            else:
+                refused[label] = str(refusal)
+        if candidate.trains and label in models:
+            notes.append(
+                f"{label!r} includes training of its own, so its gain is not a start's alone."
+            )
+    return models, refused, notes
+
+
+def check_own_starts(
+    candidates: dict[str, Candidate], models: dict[str, list[nn.Module]], raw: Part, scaled: Part
+) -> None:
+    """Refuse a function that was not handed the rows, and was made for their own units."""
+    for label, candidate in candidates.items():
+        is_blind = candidate.function and len(candidate.wants) < 2
+        if is_blind and _suits_raw_rows_only(models[label][0], raw, scaled):
+            raise ValueError(
+                f"The start {label!r} suits the rows in their own units, but compare trains on "
+                "standardised ones. Write it as start(model, x, y), which gets those, or pass "
+                "standardise=False."
+            )
+
+
+def _suits_raw_rows_only(model: nn.Module, raw: Part, scaled: Part) -> bool:
+    """Whether this start was plainly made for the rows in their own units."""
+    copy = ModelCopy(model)
+    x = scaled.x if isinstance(scaled.x, Inputs) else Inputs((scaled.x,), {})
+    before, after = copy.layer_inputs(raw.x), copy.layer_inputs(x)
+    for name in list(before)[:1]:
+        layer = copy.layers[name]
+        if _suited_share(layer(before[name])) > 0.8 > 0.5 > _suited_share(layer(after[name])):
+            return True
+        if _imbalance(layer, after[name]) > _PLAINLY * _imbalance(layer, before[name]):
+            return True
+    if raw.y.mean(dtype=torch.float64).abs() < _PLAINLY or scaled.y.double().mean().abs() > 1:
+        return False
+    return bool((copy.run(x).mean() / raw.y.mean() - 1).abs() < 0.5)  # it starts at the raw mean
+
+
+def _suited_share(sums: Tensor) -> float:
+    """Return the share of units whose hyperplane cuts the rows, with sums of a usual size."""
+    cuts = (sums.amin(0) < 0) & (sums.amax(0) > 0)
+    return float((cuts & (sums.std(0) > 1 / _PLAINLY) & (sums.std(0) < _PLAINLY)).double().mean())
+
+
+def _imbalance(layer: nn.Linear, rows: Tensor) -> float:
+    """Return how many times more the loudest input moves the layer than the quietest does."""
+    effects = (layer.weight.norm(dim=0) * rows.std(0))[varies(rows)]
+    return float(effects.max() / effects.min()) if len(effects) else 1.0

@@ -1,7 +1,9 @@
 """What `compare` is asked about: a model, its rows and its loss, checked and split."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import torch
@@ -17,7 +19,9 @@ from mlpinit_core.internal import (
     Standardiser,
     Wiring,
     affordable_rows,
+    as_matrix,
     checked_model,
+    is_binary,
     isolated,
     linear_layers,
     listed,
@@ -30,10 +34,11 @@ from mlpinit_core.internal import (
 )
 
 from ..copies import find_copies
-from .scaling import find_quantities
 from .splits import Part, Split, split_at_random
 
 MIN_ROWS = 10  # so that the validation and the test part have two each
+
+_PROBE_ROWS = 4
 
 
 @dataclass(frozen=True)
@@ -91,7 +96,7 @@ def read_task(
     model, sample = read_rows(make_model, x, y, generator, takes_labels=loss != "mse")
     if sample.y is None or len(sample.x) < MIN_ROWS:
         raise ValueError(f"compare needs targets y, and at least {MIN_ROWS} rows.")
-    inputs, quantities = find_quantities(model, sample.x)
+    inputs, quantities = _find_quantities(model, sample.x)
     found = _traced(model, inputs)
     score = read_loss(loss, found)
     score.check(found.output, sample.y)
@@ -196,3 +201,35 @@ def _groups(x: Inputs, y: Tensor) -> tuple[Tensor, list[str]]:
         )
     repeats = len(y) - distinct
     return groups, [f"{repeats:,} rows are duplicates, and were kept on one side of each split."]
+
+
+def _find_quantities(model: nn.Module, x: Inputs) -> tuple[Inputs, list[Tensor]]:
+    """Return x with its quantities as floats, and for each array of rows their columns.
+
+    A quantity is a column that a Linear layer gets as it is. The model has its own use for any
+    other, as an index, a mask, a logarithm or a scaling, and standardising would ruin that.
+    """
+    generator = torch.Generator().manual_seed(0)
+
+    def marked(rows: Tensor) -> Tensor:
+        """Return values that occur nowhere else, and still round down to the same index."""
+        return rows + torch.rand(rows.shape, dtype=torch.float64, generator=generator) / 2
+
+    # A Linear layer runs only on floats, and an Embedding only on integers.
+    few = x[:_PROBE_ROWS].rows
+    is_mask = [len(few) > 1 and is_binary(rows) for rows in x.rows]
+    forms = [
+        [rows] if mask else [marked(rows), rows] for rows, mask in zip(few, is_mask, strict=True)
+    ]
+    found = [torch.tensor(False)] * len(few)
+    for probe in product(*forms):
+        with suppress(ValueError):
+            reached = ModelCopy(model).layer_inputs(x[:_PROBE_ROWS].with_rows(list(probe)))
+            values = torch.cat([rows.flatten() for rows in reached.values()])
+            found = [
+                torch.isin(as_matrix(rows.double()), values).all(0) & (rows is not given)
+                for rows, given in zip(probe, few, strict=True)
+            ]
+            break
+    pairs = zip(x.rows, found, strict=True)
+    return x.with_rows([rows.double() if each.any() else rows for rows, each in pairs]), found

@@ -1,28 +1,40 @@
-"""The two ways in which a search trains its runs: in batches if it can, or else by a stock loop.
+"""The three ways to train a search's runs: in batches, by a stock loop, or by the caller's `run`.
 
-Each can `begin` a run for each rate, `advance` runs by some steps, and give a run's `model` as it
-then stands. Neither changes the start.
+Each trainer can `begin` a run for each rate, `advance` runs by some steps, and give a run `scored`
+as it then stands, or its start `untrained`. None changes the start.
 """
 
 import copy
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import math
+import reprlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from mlpinit_core.internal import Inputs, Loss, has_hooks, isolated
+from mlpinit_core.internal import SQUARED_ERROR, Inputs, Loss, has_hooks, isolated, reseeded
 
+from ..devices import CPU, moved
+from ..sweeps import sweep
 from ..training import Group, runs_of
 from ..training.batches import TrainingRun, advance
-from ..training.descent import Recipe
-from ..training.devices import CPU, moved
+from ..training.descent import Recipe, Table
 from ..training.networks import shape_of
-from ..training.rows import Table
-from ..training.sweeps import sweep
-from .splits import Part
+from .splits import Part, Split
+from .stats import diverged_last
+
+Trial = tuple[nn.Module, Split]
+
+#: Trains the model. Returns its error, or its validation and test errors.
+Training = Callable[[nn.Module, float, int], Any]
+
+_ONE_ERROR = (
+    "run gave one error, which both chose the rate and scored it. That flatters every method; "
+    "for a fair test, return a pair of validation and test errors."
+)
 
 
 def is_batchable(model: nn.Module, rows: Part) -> bool:
@@ -33,28 +45,52 @@ def is_batchable(model: nn.Module, rows: Part) -> bool:
     return isinstance(rows.x, Tensor) and rows.x.ndim == 2 and rows.x.is_floating_point()
 
 
-class InBatches:
+class Scored(NamedTuple):
+    model: nn.Module
+    validation: float
+    test: float = math.nan  # our own trainers leave it to the end, for the best rate alone
+
+
+def error(model: nn.Module, part: Part, loss: Loss = SQUARED_ERROR) -> float:
+    """Return the loss in eval mode, which is infinite for a diverged network."""
+    return float(diverged_last(loss.value(predictions(model, part), part.y).item()))
+
+
+@dataclass
+class OnSplits:
+    """What our two trainers share: a trial is a start and its split, and the split scores it."""
+
+    recipe: Recipe
+    device: torch.device
+    loss: Loss
+
+    def untrained(self, trial: Trial, *, may_win: bool = True) -> Scored:
+        model, split = trial
+        return Scored(model, error(model, split.validation, self.loss))
+
+
+@dataclass
+class InBatches(OnSplits):
     """For plain MLPs, under squared error on all the rows."""
 
-    def __init__(self, recipe: Recipe, device: torch.device, cache: Path | None) -> None:
-        self._recipe = recipe
-        self._device = device
-        self._cache = cache
-        self._tables: dict[int, Table] = {}
+    cache: Path | None
+    tables: dict[int, Table] = field(default_factory=dict)
 
-    def begin(self, start: nn.Module, rows: Part, rates: Sequence[float]) -> list[TrainingRun]:
-        (run,) = runs_of(Group([start], rows.x, rows.y))
+    def begin(self, trial: Trial, rates: Sequence[float]) -> list[TrainingRun]:
+        start, split = trial
+        (run,) = runs_of(Group([start], split.train.x, split.train.y))
         # Starts on the same rows get one table, so that they can share a batch.
-        table = self._tables.setdefault(id(rows), run.table)
+        table = self.tables.setdefault(id(split.train), run.table)
         return [TrainingRun(run.shape, table, rate, run.state) for rate in rates]
 
     def advance(self, runs: list[TrainingRun], steps: range) -> None:
-        advance(runs, self._recipe, steps, self._device, self._cache)
+        advance(runs, self.recipe, steps, self.device, self.cache)
 
-    def model(self, run: TrainingRun, start: nn.Module) -> nn.Module:
+    def scored(self, run: TrainingRun, trial: Trial) -> Scored:
+        start, split = trial
         model = copy.deepcopy(start)
         run.write_to(model)
-        return model
+        return self.untrained((model, split))
 
 
 @dataclass
@@ -65,22 +101,20 @@ class _StockRun:
     memory: dict | None = None  # the optimizer's
 
 
-@dataclass(frozen=True)
-class OneByOne:
+@dataclass
+class OneByOne(OnSplits):
     """For any module and loss. Every run sees the same batches and the same dropout."""
 
-    recipe: Recipe
-    device: torch.device
-    loss: Loss
     batch_size: int | None
 
-    def begin(self, start: nn.Module, rows: Part, rates: Sequence[float]) -> list[_StockRun]:
+    def begin(self, trial: Trial, rates: Sequence[float]) -> list[_StockRun]:
+        start, split = trial
         if any(map(has_hooks, start.parameters())):
             raise ValueError(
                 "compare trains copies, which lose the hooks on the model's parameters. "
                 "Remove those, or pass your own training as run=."
             )
-        return [_StockRun(start, rows, rate) for rate in rates]
+        return [_StockRun(start, split.train, rate) for rate in rates]
 
     def advance(self, runs: list[_StockRun], steps: range) -> None:
         jobs = [(self, run, steps) for run in runs]
@@ -88,14 +122,16 @@ class OneByOne:
         for run, result in zip(runs, results, strict=True):
             run.model, run.memory = result
 
-    def model(self, run: _StockRun, start: nn.Module) -> nn.Module:
-        return run.model
+    def scored(self, run: _StockRun, trial: Trial) -> Scored:
+        return self.untrained((run.model, trial[1]))
 
 
-Trainer = InBatches | OneByOne
+def predictions(model: nn.Module, part: Part) -> Any:
+    with isolated(0):  # some models draw even in eval mode
+        return _output(model.eval(), part.x)
 
 
-def output(model: nn.Module, x: Tensor | Inputs) -> Any:
+def _output(model: nn.Module, x: Tensor | Inputs) -> Any:
     return x.feed(model) if isinstance(x, Inputs) else model(x)
 
 
@@ -112,7 +148,7 @@ def _stock_loop(how: OneByOne, run: _StockRun, steps: range) -> tuple[nn.Module,
             x, y = next(batches)
             optimizer.param_groups[0]["lr"] = run.rate * how.recipe.factor(step)
             optimizer.zero_grad()
-            how.loss.value(output(model, x), y).backward()
+            how.loss.value(_output(model, x), y).backward()
             optimizer.step()
         optimizer.zero_grad()
     return moved(model, CPU), optimizer.state_dict() if steps.stop < how.recipe.steps else None
@@ -135,3 +171,62 @@ def _batches(part: Part, size: int | None, generator: torch.Generator) -> Iterat
         order = torch.randperm(count, generator=generator).to(part.y.device)
         for rows in order[: count - count % size].split(size):
             yield Part(part.x[rows], part.y[rows])
+
+
+@dataclass
+class OwnRun:
+    trial: "OwnTrial"
+    rate: float
+    errors: tuple[float, float] = (math.inf, math.inf)
+
+
+class OwnTrial(NamedTuple):
+    label: str
+    seed: int
+    build: Callable[[], nn.Module]  # gives the start anew, since a copy would lose some hooks
+
+
+@dataclass
+class OwnLoop:
+    """Runs are taken one by one in this process, so `run` may use anything that is at hand."""
+
+    run: Training
+    notes: set[str] = field(default_factory=set)
+
+    def begin(self, trial: OwnTrial, rates: Sequence[float]) -> list[OwnRun]:
+        return [OwnRun(trial, rate) for rate in rates]
+
+    def advance(self, runs: list[OwnRun], steps: range) -> None:
+        for each in runs:
+            each.errors = self._errors(each.trial, each.rate)
+
+    def scored(self, run: OwnRun, trial: OwnTrial) -> Scored:
+        return Scored(nn.Identity(), *run.errors)
+
+    def untrained(self, trial: OwnTrial, *, may_win: bool) -> Scored:
+        errors = self._errors(trial, 0.0) if may_win else (math.inf, math.inf)
+        return Scored(nn.Identity(), *errors)
+
+    def _errors(self, trial: OwnTrial, rate: float) -> tuple[float, float]:
+        case = f"for the method {trial.label!r}, with seed {trial.seed} and rate {rate:g}"
+        model = trial.build()
+        try:
+            with reseeded(trial.seed), torch.enable_grad():
+                result = self.run(model, rate, trial.seed)
+        except Exception as error:
+            raise RuntimeError(f"run failed {case}. {type(error).__name__}: {error}") from error
+        is_pair = isinstance(result, tuple | list)
+        try:
+            validation, test = map(_number, result if is_pair else (result, result))
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise TypeError(
+                "run must return an error, or a pair of validation and test errors. "
+                f"It returned {reprlib.repr(result)} {case}."
+            ) from error
+        if not is_pair:
+            self.notes.add(_ONE_ERROR)
+        return validation, test
+
+
+def _number(error: Any) -> float:
+    return float(diverged_last(torch.as_tensor(error, dtype=torch.float64).item()))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .budget import gaussian_process
+from .kernel import gaussian_process
 from .network import Network, unflatten
 from .posterior import Factors, Fit, Prior
 
@@ -71,6 +71,15 @@ def evidence(fit: Fit) -> Evidence:
         network, tuned, noise, outlier_variances(network, loo_residuals, variances)
     )
     return Evidence(fit, neg_log_evidence, loo_residuals, variances, next_prior)
+
+
+def shares(fits: list[Evidence]) -> Tensor:
+    """Weight each fit by the inverse square of the error that its score foretells.
+
+    The misses alone would not do: those of a fit that has learned the noise look as good as any.
+    """
+    scores = torch.tensor([each.score for each in fits], dtype=torch.float64)
+    return (-2 * scores).softmax(0).view(-1, 1, 1)
 
 
 def loo_residuals_on(found: Evidence, network: Network) -> tuple[Tensor, Tensor]:

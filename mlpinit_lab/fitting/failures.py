@@ -9,8 +9,8 @@ import math
 import re
 
 import numpy as np
+import scipy  # its `stats` takes half a second to load, and does so on first use
 import torch
-from scipy.stats import hypergeom
 from torch import Tensor
 
 from mlpinit_core.internal import has_few_values
@@ -85,7 +85,7 @@ def _densest_crowd(x: Tensor, is_missed: Tensor) -> Tensor:
         centres, places = np.nonzero(2 * company >= others)
         size, hits = others[centres, places], company[centres, places]
         trials = missed * math.comb(x.shape[1], len(columns))
-        chances = trials * hypergeom.pmf(hits, rows - 1, missed - 1, size)
+        chances = trials * scipy.stats.hypergeom.pmf(hits, rows - 1, missed - 1, size)
         if len(chances) and chances.min() < least:
             least, best = chances.min(), chances.argmin()
             is_crowd = is_missed & (distances[centres[best]] <= radii[centres[best], places[best]])

@@ -11,11 +11,10 @@ import torch
 from mlpinit_core.internal import standardised, varies
 
 from .failures import can_fail, find_lone
-from .jumps import edge_error, jump_errors
 from .problem import Problem
 from .search import Refinement, Search
 from .starts import start_rules
-from .verdict import Verdict
+from .verdict import Verdict, edge_error, jump_errors
 
 #: Finds weights for a problem. The best run comes first.
 Stage = Callable[[Search], list[Refinement]]
@@ -47,7 +46,10 @@ def select_and_solve(search: Search) -> list[Refinement]:
 
 
 def find_weights(stage: Stage, search: Search) -> Found:
-    """Run the stage, and judge the fit that it finds."""
+    """Run the stage, and judge the fit that it finds.
+
+    With many inputs for the rows, a trial fit first holds some rows out, which doubles the time.
+    """
     problem = search.problem
     rows = len(problem.base.rows)
     if problem.inputs.shape[1] < max(_MANY_INPUTS, rows / 10) or rows < _FOLDS:

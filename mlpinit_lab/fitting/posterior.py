@@ -6,8 +6,8 @@ from functools import cached_property, reduce
 
 import torch
 from torch import Tensor
+from torch.linalg import LinAlgError, solve_triangular
 
-from .algebra import ridge_solution
 from .network import Network, flatten, unflatten
 
 #: A layer's prior variances, as factors that broadcast to its matrix: one with an entry for each
@@ -17,6 +17,8 @@ Factors = tuple[Tensor, ...]
 HEAD_VARIANCE = 0.15  # of an output layer's weight, at a noise of 1
 HEAD_POWER = 0.4  # at another noise, it is divided by this power of the noise
 
+_JITTERS = [10.0**power for power in range(-15, -6)]  # of the diagonal; float64 loses a smaller one
+
 
 @dataclass(frozen=True)
 class Prior:
@@ -24,9 +26,7 @@ class Prior:
 
     layers: list[Factors]
     noise: Tensor  # [outputs, 1]
-    outlier_variance: (
-        Tensor  # [outputs, rows]: a further noise, which is 0 but for values that are far off
-    )
+    outlier_variance: Tensor  # [outputs, rows]: a further noise, which only far values have
     total_noise: Tensor  # [outputs, rows]: of each value, at its row's weight
 
     @classmethod
@@ -93,7 +93,8 @@ class Fit:
     @property
     def tuned(self) -> list[Factors]:
         """The hidden layers' factors, or else the output layers'. Tuning both would run away."""
-        return self.prior.layers[: len(self.network.hidden) or None]
+        depth = len(self.network.hidden)
+        return self.prior.layers[:depth] if depth else self.prior.layers
 
     @cached_property
     def cost(self) -> float:
@@ -105,3 +106,37 @@ class Fit:
 
 def product(factors: Factors) -> Tensor:
     return reduce(torch.mul, factors)
+
+
+class Cholesky:
+    """The factor of gram + diag(ridge), or of a little more if rounding has swamped the ridge."""
+
+    def __init__(self, gram: Tensor, ridge: Tensor | float) -> None:
+        """Factorise the upper triangle of `gram`, whose diagonal is overwritten."""
+        diagonal = gram.diagonal().clone()
+        for jitter in _JITTERS:
+            gram.diagonal().copy_(diagonal + (jitter * diagonal).clamp(min=ridge))
+            self.lower, failed = torch.linalg.cholesky_ex(gram.T)
+            if not failed and self.lower.diagonal().isfinite().all():
+                return
+        raise LinAlgError("The matrix is not positive definite, even with a far larger ridge.")
+
+    def whiten(self, columns: Tensor) -> Tensor:
+        return solve_triangular(self.lower, columns, upper=False)
+
+    def solve(self, vector: Tensor) -> Tensor:
+        return solve_triangular(self.lower.T, self.whiten(vector.view(-1, 1)), upper=True)[:, 0]
+
+    def inverse(self) -> Tensor:
+        return torch.cholesky_inverse(self.lower).T
+
+    def log_determinant(self) -> float:
+        return 2 * float(self.lower.diagonal().log().sum())
+
+
+def ridge_solution(features: Tensor, targets: Tensor, penalty: Tensor | float) -> Tensor:
+    """Solve a ridge regression, through the smaller of the two Gram matrices."""
+    rows, columns = features.shape
+    if rows < columns:
+        return features.T @ Cholesky(features @ features.T, penalty).solve(targets)
+    return Cholesky(features.T @ features, penalty).solve(features.T @ targets)

@@ -16,9 +16,8 @@ from mlpinit_core.internal import (
     isolated,
 )
 
-from .averaging import shares
-from .budget import gaussian_process
-from .evidence import Evidence, robust_scale
+from .evidence import Evidence, robust_scale, shares
+from .kernel import gaussian_process
 from .neighbours import LocalVariance
 from .network import Block, Network
 from .posterior import Prior

@@ -4,6 +4,8 @@ The starts take turns, and one that cannot catch up stops. A round's score joins
 its leave-one-out residuals, and the best round is kept. Clean outputs widen the prior that all
 outputs share, so far noisier ones are also fitted by themselves. With many rows the leader goes on
 alone, on more of them at each stage.
+
+Fits from different starts make different mistakes, so in the end one network learns their average.
 """
 
 import math
@@ -11,18 +13,23 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+import torch
 from torch import Generator, Tensor
 from torch.linalg import LinAlgError
 
-from .averaging import averaged
-from .budget import MAX_WEIGHTS, TOTAL_WORK, rows_within, step_work
-from .evidence import Evidence, evidence, loo_residuals_on, outlier_variances
-from .network import Network
+from .evidence import LEAST_NOISE, Evidence, evidence, loo_residuals_on, outlier_variances, shares
+from .kernel import gaussian_process, rows_within, step_work
+from .network import Jacobian, Network
 from .posterior import Fit, Prior
 from .problem import Problem
+from .rows import Rows
 from .starts import CAUTIOUS, StartRule, begin, draw, selected, start_rules
-from .step import step
 
+SHORTENING = 3.0  # of a step that does not help
+PROBE_LENGTH = 0.02  # of the finite difference that measures the curvature
+
+TOTAL_WORK = 6e11  # about half a minute of one core
+MAX_WEIGHTS = 4e6  # since a step holds a dozen copies of them
 STEPS_PER_START = 100  # on average; the race shares them out
 ROUND_STEPS = 12  # at most; and there is no refinement if not even one such round can be afforded
 FIRST_DAMPING = 3.0  # a new prior may move the optimum far, so a round starts with a short step
@@ -31,6 +38,38 @@ HORIZON = 3.0  # a run goes on while so many rounds at its present pace would pu
 FIRST_ROWS = 1000  # at most, for the race
 GROWTH = 3  # of the rows, from one stage to the next
 NOISIER = 100  # an output whose noise is so many times another's error also races without that one
+
+_FAILED = "A factorisation failed, and ended one start at its best round so far."
+
+MIN_ROWS = 300  # that the average is learned from
+CLOSENESS = 0.01  # to the average, as a share of the expected error
+
+
+def step(fit: Fit, damping: float) -> tuple[Fit, float]:
+    """Take one damped Gauss–Newton step, if any length helps. Return the next damping too."""
+    network = fit.network
+    jacobian, residuals = network.linearised(fit.weights)
+
+    # Damping is a narrower prior, whose centre lies nearer to the present weights.
+    share = 1 / (1 + damping)
+    linear = gaussian_process(jacobian, fit.prior.narrowed(share))
+    velocity = linear.solve(residuals, centre=-share * fit.weights)
+
+    # Geodesic acceleration: the change of the weights that undoes the outputs' curvature.
+    bend = linear.solve(curvature(fit, jacobian, velocity), centre=torch.zeros_like(velocity))
+
+    for length in (1, 1 / SHORTENING, 1 / SHORTENING**2):
+        with suppress(LinAlgError):  # so long a step that the outputs overflow
+            trial = Fit.of(network, fit.prior, fit.weights + length * velocity - length**2 * bend)
+            if trial.cost < fit.cost:
+                return trial, damping / (2 * length)
+    return fit, damping / (2 * length)
+
+
+def curvature(fit: Fit, jacobian: Jacobian, velocity: Tensor) -> Tensor:
+    """Return half the outputs' second derivative along the velocity."""
+    change = fit.residuals - fit.network.residuals(fit.weights + PROBE_LENGTH * velocity)
+    return (change.flatten() / PROBE_LENGTH - jacobian.times(velocity)) / PROBE_LENGTH
 
 
 def descend(fit: Fit, steps: int) -> tuple[Fit, int]:
@@ -196,9 +235,6 @@ class Search:
         return runs
 
 
-_FAILED = "A factorisation failed, and ended one start at its best round so far."
-
-
 def on_more_rows(found: Evidence, base: Network, count: int) -> Fit:
     """Carry a fit over to more rows, with the larger noise that new rows call for."""
     fit = found.fit
@@ -210,3 +246,45 @@ def on_more_rows(found: Evidence, base: Network, count: int) -> Fit:
         network, fit.tuned, noise, outlier_variances(network, *loo_residuals_on(found, network))
     )
     return Fit.of(network, prior, fit.weights)
+
+
+def averaged(fits: list[Evidence], partial: list[Evidence], generator: Generator) -> Fit | None:
+    """Return a start for learning the fits' average, or None if the first is close to it.
+
+    `partial` fits have only some outputs. They speak for each, unless they are clearly worse at it.
+    """
+    best = fits[0]
+    network = best.fit.network
+    rows = _with_blends(network.rows, generator)
+    average = _mean_residuals(fits, rows)
+    if partial:
+        kept = partial[0].fit.network.runner.kept
+        is_worse = partial[0].errors > (1 + len(network.rows) ** -0.5) * best.errors[kept]
+        average[kept] = average[kept].where(is_worse[:, None], _mean_residuals(partial, rows))
+    noise = (CLOSENESS * best.errors[:, None]).clamp(min=LEAST_NOISE)
+    if not ((average - _mean_residuals([best], rows)).square().mean(1, keepdim=True) > noise).any():
+        return None
+    network = replace(network, rows=replace(rows, y=rows.y - average.T * network.y_scale))
+    return Fit.of(network, Prior.of(network, best.fit.tuned, noise, 0 * average), best.fit.weights)
+
+
+def _mean_residuals(fits: list[Evidence], rows: Rows) -> Tensor:
+    rows = replace(rows, y=rows.y[:, fits[0].fit.network.runner.kept])
+    residuals = [replace(each.fit.network, rows=rows).residuals(each.fit.weights) for each in fits]
+    return (shares(fits) * torch.stack(residuals)).sum(0)
+
+
+def _with_blends(rows: Rows, generator: Generator) -> Rows:
+    """Add rows between these, if they are too few to pin a function down."""
+    if rows.order is not None or len(rows) >= MIN_ROWS:
+        return replace(rows, weights=torch.ones_like(rows.weights))
+    ends = torch.randint(len(rows), (2, MIN_ROWS), generator=generator)
+    ends[:, : len(rows)] = torch.arange(len(rows))
+
+    def blend(values: Tensor) -> Tensor:
+        start, end = values[ends]
+        if not values.is_floating_point():
+            return start
+        return start.lerp(end, torch.rand(start.shape, dtype=start.dtype, generator=generator))
+
+    return Rows(rows.x.map_rows(blend), rows.y[ends[0]], rows.y.new_ones(MIN_ROWS), MIN_ROWS)

@@ -14,8 +14,8 @@ from torch import Generator, Tensor
 
 from mlpinit_core.internal import DEVIATION, Activation, forward_selection
 
-from .budget import MAX_SIDE
 from .evidence import TAIL, evidence
+from .kernel import MAX_SIDE
 from .network import Block, Network, flatten, unflatten
 from .posterior import Factors, Fit, Prior
 from .problem import Problem

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from mlpinit_core.internal import CheckedArray, atomic, check_as_held, restore_on_failure
 
+from ..devices import pick_device
 from .batches import TrainingRun, advance
 from .descent import Recipe
-from .devices import pick_device
 from .networks import Shape, has_repeats, parameters, shape_of
 
 

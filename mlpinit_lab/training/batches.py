@@ -10,10 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .descent import SLOTS, Recipe, descend
+from ..sweeps import sweep
+from .descent import SLOTS, PaddedRows, Recipe, Table, descend
 from .networks import Shape, load_flat, to_flat
-from .rows import PaddedRows, Table
-from .sweeps import sweep
 
 # A CPU batch shares the cost of a step's Python, but stays small so that every core gets some.
 _CPU_NETWORKS = 8

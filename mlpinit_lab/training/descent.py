@@ -1,10 +1,14 @@
-"""RMSprop and Adam, with PyTorch's defaults, over a batch of flat parameter vectors."""
+"""Train one batch of networks, by RMSprop or Adam with PyTorch's defaults.
+
+The gradient comes from batched matrix products, or on the CPU from the kernel in `compiled`.
+"""
 
 import math
 import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,11 +16,11 @@ from torch import Tensor
 
 from mlpinit_core.internal import choose
 
-from . import backprop
-from .activations import IDENTITY
-from .networks import Shape
-from .rows import PaddedRows
-from .sweeps import progress
+from ..sweeps import progress
+from .networks import IDENTITY, Nonlinearity, Shape
+
+#: Inputs and targets, each ``[rows, columns]``. They are arrays, which a cache can hash.
+Table = tuple[np.ndarray, np.ndarray]
 
 #: What a network carries from step to step: its weights, and its gradient's mean and mean square.
 SLOTS = 3
@@ -31,6 +35,32 @@ _EPSILON = 1e-8
 
 _STEPS_PER_WARM_UP_STEP = 20
 _MAX_STEPS = 500_000_000  # over all the runs, whose losses then fill 2 GB
+
+
+class PaddedRows(NamedTuple):
+    """Each is ``[networks, columns, rows]``, or ``[1, columns, rows]`` if all networks share it."""
+
+    x: Tensor
+    y: Tensor
+    shares: Tensor  # each target's weight in its network's mean; 0 for padding
+
+    @classmethod
+    def of(cls, tables: Sequence[Table], device: torch.device) -> "PaddedRows":
+        """Pad one table for each network."""
+        if all(table is tables[0] for table in tables):
+            tables = tables[:1]
+        inputs = [x.T for x, _ in tables]
+        targets = [y.T for _, y in tables]
+        shares = [np.full_like(y, 1 / y.size) for y in targets]
+        return cls(*(_stacked(each).to(device) for each in (inputs, targets, shares)))
+
+
+def _stacked(matrices: list[np.ndarray]) -> Tensor:
+    largest = np.max([matrix.shape for matrix in matrices], axis=0)
+    padded = np.zeros((len(matrices), *largest), matrices[0].dtype)
+    for place, matrix in zip(padded, matrices, strict=True):
+        place[: len(matrix), : matrix.shape[1]] = matrix
+    return torch.from_numpy(padded)
 
 
 @dataclass(frozen=True)
@@ -79,7 +109,7 @@ def descend(
     assert recipe.zero_grad or not steps.start, "Accumulated gradients are not kept between calls."
     flat, mean, mean_square = state.unbind()
     grad, accumulated_grad, scratch = torch.zeros_like(state).unbind()
-    differentiate = _engine(shape, state, recipe).differentiator(shape, flat, grad, rows)
+    differentiate = _engine(shape, state, recipe)(shape, flat, grad, rows)
     rates = rates.unsqueeze(1)
     decay = _SQUARE_DECAYS[recipe.optimizer]
     # Negligible beside ε, but it keeps out zeros, whose roots take MKL six times as long.
@@ -101,24 +131,89 @@ def descend(
     return losses.T
 
 
-def _engine(shape: Shape, state: Tensor, recipe: Recipe) -> ModuleType:
-    """Return the module whose `differentiator` computes the gradients."""
+def _engine(shape: Shape, state: Tensor, recipe: Recipe) -> Callable:
+    """Return `_differentiator`, or the compiled kernel's function of the same form."""
     is_small = max(map(math.prod, shape.matrices)) <= _MAX_KERNEL_WEIGHTS
     wants_kernel = recipe.compiled and is_small and state.device.type == "cpu"
-    return _kernel_if_it_runs(state.dtype) if wants_kernel else backprop
+    return _kernel_if_it_runs(state.dtype) if wants_kernel else _differentiator
 
 
 @cache
-def _kernel_if_it_runs(dtype: torch.dtype) -> ModuleType:
+def _kernel_if_it_runs(dtype: torch.dtype) -> Callable:
     one = torch.ones(1, 1, 1, dtype=dtype, device="cpu")
     flat, grad = one.new_zeros(2, 1, 2)
     try:
         from . import compiled
 
-        compiled.differentiator(Shape((1, 1), (IDENTITY,)), flat, grad, PaddedRows(one, one, one))()
+        compiled.differentiator(Shape((1, 1), (IDENTITY,)), flat, grad, (one, one, one))()
     except Exception as error:  # numba may be absent, switched off, or unable to compile it
         cause = f"{type(error).__name__}: {error}".splitlines()[0]
         message = f"The compiled kernel cannot run ({cause}), so training is slower."
         warnings.warn(message, RuntimeWarning, stacklevel=1)
-        return backprop
-    return compiled
+        return _differentiator
+    return compiled.differentiator
+
+
+class _Layer:
+    """One layer of every network. Signals are ``[networks, units, rows]``."""
+
+    def __init__(
+        self, matrix: Tensor, gradient: Tensor, nonlinearity: Nonlinearity, inputs: Tensor
+    ) -> None:
+        networks, units, _ = matrix.shape
+        self.matrix = matrix
+        self.transposed_weights = _without_last(matrix.mT)
+        self.gradient = gradient
+        self.nonlinearity = nonlinearity
+        self.inputs = inputs
+        self.transposed_inputs = inputs.mT
+        self.sums = inputs.new_empty(networks, units, inputs.shape[2])
+        self.delta = torch.empty_like(self.sums)
+        # The line of ones is the next layer's bias's input.
+        self.outputs_and_ones = inputs.new_ones(networks, units + 1, inputs.shape[2])
+        self.outputs = _without_last(self.outputs_and_ones)
+
+    def forward(self) -> None:
+        torch.bmm(self.matrix, self.inputs, out=self.sums)
+        self.nonlinearity.apply(self.sums, out=self.outputs)
+
+    def backward(self, below: "_Layer | None") -> None:
+        """Pass back the loss's derivative by the outputs, which `delta` holds."""
+        self.nonlinearity.chain(self.delta, self.sums, self.outputs)
+        torch.bmm(self.delta, self.transposed_inputs, out=self.gradient)
+        if below:
+            torch.bmm(self.transposed_weights, self.delta, out=below.delta)
+
+
+def _differentiator(
+    shape: Shape, flat: Tensor, gradient: Tensor, rows: PaddedRows
+) -> Callable[[], Tensor]:
+    """Return a function that writes the gradient at the current `flat`, and returns the losses.
+
+    Every buffer and view is made once, so a step launches five operations a layer, and no more.
+    """
+    ones = torch.ones_like(rows.x.narrow(1, 0, 1))
+    signal = torch.cat([rows.x, ones], dim=1).expand(len(flat), -1, -1)
+    layers = []
+    for each in zip(shape.unpack(flat), shape.unpack(gradient), shape.nonlinearities, strict=True):
+        layers.append(_Layer(*each, signal))
+        signal = layers[-1].outputs_and_ones
+    downwards = list(zip(layers, [None, *layers], strict=False))[::-1]
+    last = layers[-1]
+    twice_shares = 2 * rows.shares
+
+    def differentiate() -> Tensor:
+        for layer in layers:
+            layer.forward()
+        misses = last.outputs - rows.y
+        torch.mul(misses, twice_shares, out=last.delta)
+        losses = misses.mul_(last.delta).sum((1, 2)).div_(2)
+        for layer, below in downwards:
+            layer.backward(below)
+        return losses
+
+    return differentiate
+
+
+def _without_last(lines: Tensor) -> Tensor:
+    return lines.narrow(1, 0, lines.shape[1] - 1)

@@ -14,9 +14,9 @@ from companion.protocol import Protocol
 from companion.rivals import process
 from companion.tasks import split_task
 from mlpinit_core import diagnose
-from mlpinit_lab.comparison import search
+from mlpinit_lab.comparison import tuning as search
 from mlpinit_lab.comparison.splits import Part, Split
-from mlpinit_lab.comparison.tuning import error
+from mlpinit_lab.comparison.trainers import error
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..networks import Shape
-from ..rows import PaddedRows
 from .compiling import cached, inlined
 from .formulas import activate
 from .products import add_row_sums, scale_by_product, write_product
@@ -27,13 +26,13 @@ _MIN_TILE_ROWS = 144
 
 
 def differentiator(
-    shape: Shape, flat: Tensor, gradient: Tensor, rows: PaddedRows
+    shape: Shape, flat: Tensor, gradient: Tensor, rows: tuple[Tensor, Tensor, Tensor]
 ) -> Callable[[], Tensor]:
     """Return a function that writes the gradient at the current `flat`, and returns the losses.
 
-    All the networks must share one set of rows.
+    `rows` holds the inputs, the targets and their shares of the loss, which all the networks share.
     """
-    length = _tile_length(rows.x.shape[-1], max(shape.widths) * flat.element_size())
+    length = _tile_length(rows[0].shape[-1], max(shape.widths) * flat.element_size())
     # Each layer's outputs are followed by a line of ones, which is the next layer's bias's input.
     signals = flat.new_ones(sum(shape.widths) + len(shape.widths), length)
     losses = flat.new_empty(len(flat))

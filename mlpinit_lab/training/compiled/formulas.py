@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..activations import Kind
+from ..networks import Kind
 from .vectors import Array, Code, Vector, instruction
 
 # A formula is one long chain of steps, each waiting for the last. Several chains overlap.

@@ -6,7 +6,8 @@ from helpers import HeadFirst, rows
 from companion.networks import mlp, seeded_mlp
 from mlpinit_lab import compare
 from mlpinit_lab.comparison.splits import Part, Split
-from mlpinit_lab.comparison.tuning import error, tune
+from mlpinit_lab.comparison.trainers import error
+from mlpinit_lab.comparison.tuning import tune
 
 X, Y = rows(200)
 QUICK = {"seeds": 4, "steps": 40, "rates": [0, 0.01, 0.1]}

@@ -6,9 +6,8 @@ from helpers import Apply, flat, init, normal_rows, stack
 from torch import nn
 
 from mlpinit_lab import compare
-from mlpinit_lab.comparison.search import RATE_GRID, RateSearch
 from mlpinit_lab.comparison.splits import split_rows
-from mlpinit_lab.comparison.tuning import tune
+from mlpinit_lab.comparison.tuning import RATE_GRID, RateSearch, tune
 
 CPU = torch.device("cpu")
 STEPS = 150

@@ -13,15 +13,14 @@ from companion.networks import seeded
 from mlpinit_core import METHODS
 from mlpinit_core.internal import begin_draft, forward_selection, isolated
 from mlpinit_lab.fitting import kernel
-from mlpinit_lab.fitting.algebra import Cholesky, ridge_solution
 from mlpinit_lab.fitting.evidence import TAIL, ard_update, evidence, robust_scale
 from mlpinit_lab.fitting.kernel import DualGP, PrimalGP
 from mlpinit_lab.fitting.network import unflatten
-from mlpinit_lab.fitting.posterior import Fit, Prior
+from mlpinit_lab.fitting.posterior import Cholesky, Fit, Prior, ridge_solution
 from mlpinit_lab.fitting.problem import Problem
 from mlpinit_lab.fitting.running import Runner
+from mlpinit_lab.fitting.search import step
 from mlpinit_lab.fitting.starts import draw, start_rules
-from mlpinit_lab.fitting.step import step
 
 both_forms = pytest.mark.parametrize("form", [DualGP, PrimalGP])
 
@@ -137,7 +136,7 @@ def test_a_miss_is_that_of_a_process_that_never_saw_the_value(fit, form):
 
 def test_a_damped_step_is_levenberg_and_marquardts(fit, monkeypatch):
     """It minimises the linearised cost, plus the damping times its own squared length."""
-    monkeypatch.setattr("mlpinit_lab.fitting.step.curvature", lambda *_: 0 * fit.residuals)
+    monkeypatch.setattr("mlpinit_lab.fitting.search.curvature", lambda *_: 0 * fit.residuals)
     damping = 1e3
     full, residuals = by_autograd(fit)
     weighted = full.T / fit.prior.total_noise.flatten()

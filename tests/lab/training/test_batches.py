@@ -10,10 +10,10 @@ from helpers import flat, needs_gpu, stock_loop
 from test_training import SHAPES, UNITS, data, networks
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from mlpinit_lab.training import Group, batches, descent, devices, runs_of, train_groups
-from mlpinit_lab.training.descent import SLOTS, Recipe, descend
+from mlpinit_lab import devices
+from mlpinit_lab.training import Group, batches, descent, runs_of, train_groups
+from mlpinit_lab.training.descent import SLOTS, PaddedRows, Recipe, descend
 from mlpinit_lab.training.networks import shape_of
-from mlpinit_lab.training.rows import PaddedRows
 
 CPU = torch.device("cpu")
 RECIPE = Recipe(12, "adam")

@@ -7,9 +7,9 @@ import torch
 from helpers import ROOT, cut_short, python
 from test_training import UNITS
 
-from mlpinit_lab.training.activations import read_nonlinearity
 from mlpinit_lab.training.compiled import products, vectors
 from mlpinit_lab.training.compiled.formulas import activate
+from mlpinit_lab.training.networks import read_nonlinearity
 
 
 @numba.njit

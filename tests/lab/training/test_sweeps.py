@@ -12,9 +12,9 @@ from helpers import ROOT, cut_short, large_in_memory, search_path
 from test_training import data, networks
 
 from mlpinit_lab import train
+from mlpinit_lab.sweeps import sweep
 from mlpinit_lab.training import Group, train_groups
 from mlpinit_lab.training.descent import Recipe
-from mlpinit_lab.training.sweeps import sweep
 
 SCRIPT = """
 import sys, torch
