@@ -1,3 +1,4 @@
+import gc
 import os
 from tempfile import TemporaryDirectory
 
@@ -22,3 +23,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group("figures"))
         elif item.path.suffix == ".ipynb":
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
+def pytest_collection_finish():
+    """Spare every later collection of garbage the million objects that the imports made."""
+    gc.freeze()

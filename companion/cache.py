@@ -20,7 +20,6 @@ DEPENDENCIES = (
     "scikit-learn",
     "statsmodels",
     "pandas",
-    "matplotlib",  # it ships the Jacksboro elevations
 )
 #: These files and folders only show results, so editing one retrains nothing.
 PRESENTATION = (

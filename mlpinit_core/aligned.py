@@ -28,6 +28,7 @@ _RATES = (0.125, 0.25, 0.5, 1, 2, 4, 8)  # inverse bandwidths, for rows of total
 _PENALTIES = torch.logspace(-9, 2, 12, dtype=torch.float64, device="cpu")
 _CAUTION = 6  # trust is a share of the variance to this power
 _CANDIDATES = 1000  # of each kind
+_FEW_CHOSEN = 12  # columns for each one that is chosen
 _TINY = 1e-100
 
 _OTHER_STARTS = (1, -1, 10, -10, 100, -100)  # for a bias whose output is flat where it stands
@@ -123,18 +124,20 @@ def relevance(found: Probe, axes: Tensor) -> Tensor:
 def forward_selection(features: Tensor, y: Tensor, count: int, penalty: float) -> Tensor:
     """Choose columns by orthogonal least squares (Chen et al., 1991), the best first."""
     features = features - features.mean(0)
-    gram = features.T @ features
-    gram.diagonal().add_(penalty)  # so that a near copy of a chosen column is no discovery
+    # For a few columns among many, the Gram matrix's rows are cheaper one by one.
+    gram = features.T @ features if _FEW_CHOSEN * count > features.shape[1] else None
     reach = features.T @ y
-    unexplained = gram.diagonal().clone()
-    basis = gram.new_zeros(count, len(gram))
+    lengths = features.square().sum(0) if gram is None else gram.diagonal()
+    unexplained = lengths + penalty  # so that a near copy of a chosen column is no discovery
+    basis = features.new_zeros(count, features.shape[1])
     chosen = torch.zeros(count, dtype=torch.long)
     for k in range(count):
         gain = reach.square().sum(1) / unexplained
         best = gain.index_fill_(0, chosen[:k], -math.inf).argmax()
         chosen[k] = best
         length = unexplained[best].sqrt()
-        basis[k] = (gram[best] - basis[:k, best] @ basis[:k]) / length
+        overlaps = features[:, best] @ features if gram is None else gram[best]
+        basis[k] = (overlaps - basis[:k, best] @ basis[:k]) / length
         reach -= basis[k, :, None] * (reach[best] / length)
         unexplained -= basis[k].square()
     return chosen

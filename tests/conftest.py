@@ -22,3 +22,9 @@ def two_workers(monkeypatch):
     with joblib.parallel_config(n_jobs=2):
         yield
     get_reusable_executor().shutdown()
+
+
+@pytest.fixture
+def short_fits(monkeypatch):
+    """Fit in few steps, where the test is not of how closely `fit` fits."""
+    monkeypatch.setattr("mlpinit_lab.fitting.search.STEPS_PER_START", 12)

@@ -100,10 +100,9 @@ CALLS = {
 
 
 @pytest.fixture(autouse=True)
-def briefly_and_in_this_process(monkeypatch):
+def briefly(monkeypatch):
     monkeypatch.setattr(search, "STEPS_PER_START", 4)
     monkeypatch.setattr(search, "ROUND_STEPS", 1)
-    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
 
 
 @pytest.mark.parametrize(("call", "count"), CALLS.values(), ids=CALLS)

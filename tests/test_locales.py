@@ -1,9 +1,14 @@
 """What we print must print where the terminal's encoding is not UTF-8."""
 
+import io
+import signal
+import sys
+
 import pytest
-from helpers import python, rows, stack
+from helpers import rows, stack
 from torch import nn
 
+from companion import runner
 from mlpinit_core import diagnose, initialize
 from mlpinit_lab import compare, fit
 
@@ -25,20 +30,18 @@ def network():
     ],
     ids=["initialize", "diagnose", "fit", "compare", "compare by differences"],
 )
+@pytest.mark.usefixtures("short_fits")
 def test_a_report_is_ascii(call):
     assert str(call()).isascii()
 
 
-VERDICTS = """
-from companion import runner
-runner.reproduce = runner._update_summaries = lambda *_: None
-runner.main()
-"""
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["cp1252", "cp932", "gbk"])
-def test_the_runner_prints_its_verdicts(encoding):
-    to_file = f"import os, sys; sys.stdout = open(os.devnull, 'w', encoding={encoding!r})"
-    result = python("-c", to_file + VERDICTS)
-    assert result.returncode == 0, result.stderr
+def test_the_runner_prints_its_verdicts(encoding, monkeypatch):
+    terminal = io.TextIOWrapper(io.BytesIO(), encoding, write_through=True)
+    monkeypatch.setattr(sys, "stdout", terminal)
+    monkeypatch.setattr(sys, "argv", ["runner"])
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    for writer in ("reproduce", "_update_summaries"):
+        monkeypatch.setattr(runner, writer, lambda *_: None)
+    runner.main()
+    assert b"This holds." in terminal.buffer.getvalue()

@@ -3,6 +3,7 @@
 import html
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import nbformat
 import numpy as np
@@ -112,11 +113,13 @@ def test_the_manual_gives_the_options_of_each_method_that_it_explains():
 )
 @pytest.mark.slow
 @large_in_memory
-def test_the_examples_run(page, tmp_path):
-    source = "\n".join(examples(page))
-    if "dask" in source:
-        pytest.importorskip("distributed", reason="needs the extra 'cluster'")
-    source = source.replace('"race.', f'"{tmp_path}/race.').replace("seeds=5", "seeds=2, steps=9")
-    (tmp_path / "example.py").write_text(source, encoding="utf-8")
-    result = python(tmp_path / "example.py")
-    assert result.returncode == 0, result.stderr
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for source in examples(page):
+        if "dask" in source:  # its workers import the script, so it must be one
+            pytest.importorskip("distributed", reason="needs the extra 'cluster'")
+            Path("example.py").write_text(source, encoding="utf-8")
+            result = python("example.py")
+            assert result.returncode == 0, result.stderr
+    source = "\n".join(each for each in examples(page) if "dask" not in each)
+    exec(source.replace("seeds=5", "seeds=2, steps=9"), {"__name__": "__main__"})

@@ -18,14 +18,10 @@ _DOTS_PER_INCH = 150  # sharp enough to enlarge on a phone
 _IMAGE_STRIDE = 5  # every so many rows and columns of an image are kept as numbers
 
 
-def as_png(figure: Figure, dpi: int = _DOTS_PER_INCH) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=dpi, metadata={"Software": None})
-    return buffer.getvalue()
-
-
 def show(figure: Figure, alt: str) -> bytes:
-    png = as_png(figure)
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": None})
+    png = buffer.getvalue()
     width = round(figure.get_figwidth() * CSS_PIXELS_PER_INCH)
     bundle = {"image/png": b64encode(png).decode(), "text/plain": alt}
     display(bundle, raw=True, metadata={"image/png": {"alt": alt, "width": width}})

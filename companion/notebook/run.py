@@ -78,8 +78,9 @@ class Run:
         if self.stage:
             stem = f"{self.number}_{name}"
             (self.stage / f"{stem}.png").write_bytes(png)
-            figure.savefig(self.stage / f"{stem}.pdf", metadata={"CreationDate": None})
             numbers.to_csv(self.stage / f"{stem}.csv", index=False, float_format="%.6g")
+            if self.full:
+                figure.savefig(self.stage / f"{stem}.pdf", metadata={"CreationDate": None})
 
     def sliders(self, draw: Callable[..., Figure], alt: str, **choices: Sequence) -> None:
         """Let the reader move `draw`'s arguments through these values."""

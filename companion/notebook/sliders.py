@@ -8,10 +8,11 @@ from collections.abc import Callable, Mapping, Sequence
 from html import escape
 from itertools import product
 
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from .pictures import CSS_PIXELS_PER_INCH, as_png
+from .pictures import CSS_PIXELS_PER_INCH
 
 _COLOURS = 48  # of a frame's palette, which makes it a third of the size
 # Frames are in the order of `product`, so the sliders' places are the digits of a frame's index.
@@ -84,7 +85,9 @@ def _slider(name: str, values: Sequence, start: object) -> str:
 
 
 def _frame(figure: Figure) -> str:
-    image = Image.open(io.BytesIO(as_png(figure, CSS_PIXELS_PER_INCH))).convert("RGB")
+    figure.set_dpi(CSS_PIXELS_PER_INCH)
+    pixels, size = FigureCanvasAgg(figure).print_to_buffer()
+    image = Image.frombytes("RGBA", size, pixels).convert("RGB")
     buffer = io.BytesIO()
     image.quantize(_COLOURS, Image.Quantize.FASTOCTREE).save(buffer, "png")
     return f"data:image/png;base64,{b64encode(buffer.getvalue()).decode()}"

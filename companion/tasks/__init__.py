@@ -21,13 +21,14 @@ PAPER: dict[str, Task] = {
     "text 3": paper.text_3,
 }
 SMOOTH: dict[str, Task] = {
-    "x sin 10πx": functions.growing_sine,
     "Franke": functions.franke,
     "Ishigami": functions.ishigami,
     "borehole": functions.borehole,
     "Friedman 1": functions.friedman,
     "Ackley": functions.ackley,
     "piston": functions.piston,
+    "robot arm": functions.robot_arm,
+    "wave": functions.wave,
 }
 TABLES: dict[str, Task] = {
     "diabetes": tables.diabetes,
@@ -36,12 +37,6 @@ TABLES: dict[str, Task] = {
     "anes96": tables.Statsmodels("anes96", target="PID", without=("logpopul",)),
     "fair": tables.Statsmodels("fair", target="affairs"),
     "star98": tables.star98,
-}
-OTHER: dict[str, Task] = {
-    "Branin": functions.branin,
-    "robot arm": functions.robot_arm,
-    "Jacksboro": tables.jacksboro,
-    "wave": functions.wave,
 }
 PHYSICS_TUNING: dict[str, Task] = {
     "damped swing": physics.damped_swing,
@@ -68,7 +63,6 @@ TABLES_HELD_BACK: dict[str, Task] = {
 CLASSES: dict[str, Task] = {
     "breast cancer": tables.Labelled("breast_cancer"),
     "wine": tables.Labelled("wine"),
-    "digits": tables.Labelled("digits"),
 }
 #: Chosen to be hard for `fitted`, which was tuned on them too.
 COUNTEREXAMPLES: dict[str, Task] = {"solid wave": functions.solid_wave}
@@ -76,8 +70,7 @@ COUNTEREXAMPLES: dict[str, Task] = {"solid wave": functions.solid_wave}
 HELD_BACK_FORMULAS = [*PHYSICS_HELD_BACK, *COUNTEREXAMPLES]
 HELD_BACK_TABLES = [*TABLES_HELD_BACK, "breast cancer", "wine"]
 #: `fitted` and `aligned` were developed with these in sight, so no headline may rest on them.
-#: For `aligned`, that is true of the digits too.
-TUNED_ON = SMOOTH | TABLES | OTHER | PHYSICS_TUNING
+TUNED_ON = SMOOTH | TABLES | PHYSICS_TUNING
 TASKS = PAPER | TUNED_ON | PHYSICS_HELD_BACK | TABLES_HELD_BACK | CLASSES | COUNTEREXAMPLES
 
 #: How inputs are scaled, on the training rows.

@@ -31,11 +31,6 @@ def on_box(*sides: Side) -> Callable[[Formula], OnBox]:
     return partial(OnBox, sides)
 
 
-@on_box(UNIT)
-def growing_sine(x: ndarray) -> ndarray:
-    return x * sin(10 * pi * x)
-
-
 @on_box(UNIT, UNIT)
 def wave(x: ndarray, y: ndarray) -> ndarray:
     return sin(2 * pi * x) * cos(2 * pi * y)
@@ -63,12 +58,6 @@ def ackley(x: ndarray, y: ndarray) -> ndarray:
     funnel = 20 * exp(-0.2 * sqrt((x * x + y * y) / 2))
     ripples = exp((cos(2 * pi * x) + cos(2 * pi * y)) / 2)
     return 20 + np.e - funnel - ripples
-
-
-@on_box((-5, 10), (0, 15))
-def branin(x: ndarray, y: ndarray) -> ndarray:
-    valley = (y - 5.1 * (x / (2 * pi)) ** 2 + 5 * x / pi - 6) ** 2
-    return valley + 10 * (1 - 1 / (8 * pi)) * cos(x) + 10
 
 
 @on_box(*[(-pi, pi)] * 3)

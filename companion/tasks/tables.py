@@ -44,15 +44,6 @@ class Labelled:
         return inputs, labels.astype(np.int64)
 
 
-def jacksboro(rng: Generator, rows: int) -> tuple[ndarray, ndarray]:
-    """Return the height of the land, from its place on a map."""
-    from matplotlib.cbook import get_sample_data
-
-    elevation = get_sample_data("jacksboro_fault_dem.npz")["elevation"]  # type: ignore[index]
-    places = np.indices(elevation.shape).reshape(2, -1).T
-    return _distinct_sample(places, elevation.ravel(), rng, rows)
-
-
 def star98(rng: Generator, rows: int) -> tuple[ndarray, ndarray]:
     """Return the share of each school district's pupils above the national median."""
     from statsmodels import datasets

@@ -10,12 +10,13 @@ from typing import Any
 
 import torch
 from torch import Generator, Tensor, nn
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from .._data.inputs import Inputs
 from .._data.sample import MAX_ROWS
 from .._torch import tensors_in
 from .copying import ModelCopy
-from .wiring import LayerFinder
+from .tracer import Listener, Tracer
 
 # In float64 values. A rule holds a few tensors at once, and a backward pass holds them all.
 _MAX_TENSOR = 2e7
@@ -25,37 +26,37 @@ _MAX_OVER_LAYERS = 4e7
 _MIN_ROWS = 2  # a unit cannot be scaled on less
 
 
-class _Sizes(LayerFinder):
-    """Counts the values that one pass makes."""
+class _Sizes(Listener):
+    """Counts the values that one pass makes from the rows."""
 
     rows = 0  # the most that reach one layer
     largest = 0
     held = 0
     over_layers = 0
+    has_left = False  # whether the rows have passed out of PyTorch, where they cannot be followed
+
+    def begin(self, x: Inputs) -> None:
+        self.growing = WeakTensorKeyDictionary(dict.fromkeys(x.rows))  # with the number of rows
 
     def call(self, name: str, func: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         result = super().call(name, func, args, kwargs)
-        if inputs := self._followed((args, kwargs)):
-            self._count(inputs[0], tensors_in(result))
+        inputs = [each for each in tensors_in((args, kwargs)) if each in self.growing]
+        self.has_left |= bool(inputs) and name in ("numpy", "array", "tolist")
+        if inputs:
+            self._count(inputs[0], tensors_in(args[0] if name == "setitem" else result))
         return result
 
     def linear(self, name: str, x: Tensor, weight: Tensor, output: Tensor) -> None:
-        super().linear(name, x, weight, output)
-        if x not in self.constants:
+        if x in self.growing or self.has_left:
             self.rows = max(self.rows, math.prod(output.shape[:-1]))
             self.over_layers += output.numel()
             self._count(x, [output])
 
     def _count(self, given: Tensor, outputs: list[Tensor]) -> None:
+        self.growing.update(dict.fromkeys(outputs))
         sizes = [output.numel() for output in outputs if not _is_view(output, given)]
         self.largest = max(self.largest, given.numel(), *sizes)
         self.held += sum(sizes) if any(output.requires_grad for output in outputs) else 0
-
-    def begin(self, x: Inputs) -> None:
-        super().begin(x)
-        for shared in {*x.arrays} - {*x.rows}:  # it does not grow with the rows
-            del self.histories[shared]
-            self.constants[shared] = None
 
 
 def affordable_rows(
@@ -65,9 +66,9 @@ def affordable_rows(
     # A copy of its own, since a model may set itself up on the first rows that it sees.
     copy = ModelCopy(model)
     for pilot in (first[:1], first):
+        meter = _Sizes()
         try:
-            meter = _Sizes(copy, record=record)
-            meter.run(pilot)
+            copy.run(pilot, Tracer(copy.layers, meter, tracked=copy.layers if record else ()))
         except ValueError:  # batch statistics need two rows, and a graph needs all of its nodes
             continue
         by_rows = MAX_ROWS / max(meter.rows, 1)

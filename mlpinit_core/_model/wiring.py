@@ -53,7 +53,7 @@ def trace(
     `observer(name, rows)` is called just before each layer's first use. With `record`, the
     pre-activations are kept, with the graph for their gradients.
     """
-    wiring = LayerFinder(copy, record=record).run(x, observer)
+    wiring = _LayerFinder(copy, record=record).run(x, observer)
     if wiring.calls:
         return wiring
     uses = listed([f"{name} by {function}" for name, function in wiring.borrowed.items()])
@@ -64,7 +64,7 @@ def trace(
     )
 
 
-class LayerFinder(Follower):
+class _LayerFinder(Follower):
     """Follows a whole forward pass, and notes how each Linear layer is wired."""
 
     def __init__(self, copy: ModelCopy, *, record: bool = False) -> None:

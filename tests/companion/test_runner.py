@@ -140,16 +140,13 @@ def test_every_core_gets_work(cores, notebooks, shared):
     [("1 / 0", "ZeroDivisionError"), ("raise SystemExit(0)", "did not run to its end")],
 )
 @pytest.mark.slow
-def test_a_failure_publishes_nothing(project, cell, words):
+def test_a_failure_publishes_nothing(project, cell, words, monkeypatch, capfd):
     write(project, STAGE, cell, "print('never')")
     before = published(project)
-    code, complaints = finish(launch(project))
-    assert (
-        code == 1
-        and "01_a.ipynb stopped" in complaints
-        and words in complaints
-        and published(project) == before
-    )
+    monkeypatch.setattr(runner, "BUILD", project / "build")
+    with pytest.raises(SystemExit, match=r"01_a\.ipynb stopped"):
+        runner.reproduce([project / "notebooks" / "01_a.ipynb"], project, "full", "cpu")
+    assert words in capfd.readouterr().err and published(project) == before
 
 
 def test_a_full_disk_leaves_what_was_published(project, tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ def test_tasks_are_standardised_on_training_rows_that_the_test_does_not_share(na
     assert len(table.unique(dim=0)) == len(table) >= 100
 
 
-@pytest.mark.parametrize(("name", "classes"), [("breast cancer", 2), ("wine", 3), ("digits", 10)])
+@pytest.mark.parametrize(("name", "classes"), [("breast cancer", 2), ("wine", 3)])
 def test_labels_stay_labels_and_constant_columns_stay_finite(name, classes):
     x, y = split_task(name, 0).train
     assert y.unique().tolist() == list(range(classes)) and y.dtype == torch.int64

@@ -23,7 +23,7 @@ def gas(rows, seed):
 
 
 @parametrize_with_checks([FittedMLPRegressor((4,))])
-def test_scikit_learns_own_checks(estimator, check):
+def test_scikit_learns_own_checks(estimator, check, short_fits):
     check(estimator)
 
 

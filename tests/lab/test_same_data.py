@@ -11,7 +11,8 @@ from torch import nn
 
 from mlpinit_core import initialize
 from mlpinit_lab import FittedMLPRegressor, compare, fit, train
-from mlpinit_lab.fitting import search
+
+pytestmark = pytest.mark.usefixtures("short_fits")
 
 X, Y = (each.double().numpy() for each in normal_rows(30))
 
@@ -38,11 +39,6 @@ CALLS = {
     "estimator": lambda x, y: [*FittedMLPRegressor((4,), random_state=0).fit(x, y).predict(x)],
 }
 every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
-
-
-@pytest.fixture(autouse=True)
-def briefly(monkeypatch):
-    monkeypatch.setattr(search, "STEPS_PER_START", 12)
 
 
 @every_call

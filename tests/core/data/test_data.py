@@ -26,6 +26,7 @@ def weights(method, x, y=Y, inputs=3):
 
 
 @every_method
+@pytest.mark.usefixtures("short_fits")
 def test_every_container_gives_the_same_weights(method):
     array, expected = WHOLE.numpy(), weights(method, WHOLE.double())
     frame = pd.DataFrame(array, index=range(40, 0, -1))
@@ -63,11 +64,13 @@ def test_a_loader_of_inputs_alone_and_boolean_columns():
 
 
 @every_method
+@pytest.mark.usefixtures("short_fits")
 def test_a_vector_is_read_as_rows(method):
     assert weights(method, X[:, 0], Y[:, 0], inputs=1).equal(weights(method, X[:, :1], Y, inputs=1))
 
 
 @every_method
+@pytest.mark.usefixtures("short_fits")
 def test_sequences_and_images_reach_the_model_in_their_own_shape(method):
     expected = weights(method, X)
     assert weights(method, X.view(10, 4, 3), Y.view(10, 4, 1)).equal(expected)
@@ -94,6 +97,7 @@ def test_raw_units_give_the_same_outputs_after_a_whole_fit(seed):
 
 @every_method
 @pytest.mark.filterwarnings("ignore:.*pole")
+@pytest.mark.usefixtures("short_fits")
 def test_awkward_rows_give_finite_weights(method):
     constant = torch.cat([X[:, :2], torch.full_like(Y, 0.1)], 1)
     one_hot = torch.eye(3)[torch.arange(40) % 3]
@@ -193,6 +197,7 @@ def test_an_endless_loader_is_read_only_so_far():
     levels=st.sampled_from([1, 3, 1000]),
 )
 @pytest.mark.filterwarnings("ignore:.*pole")
+@pytest.mark.usefixtures("short_fits")
 def test_weights_are_finite_or_the_model_is_unchanged(
     method, widths, activation, dtype, count, scale, offset, levels
 ):

@@ -133,9 +133,8 @@ def test_qiao_against_scikit_learns_mutual_information():
         "fitted",
     ],
 )
-def test_a_tanh_unit_is_half_a_logistic_one(method, monkeypatch):
+def test_a_tanh_unit_is_half_a_logistic_one(method, short_fits):
     # Over hundreds of steps, two fits that differ only in their rounding drift apart.
-    monkeypatch.setattr("mlpinit_lab.fitting.search.STEPS_PER_START", 12)
     logistic, tanh = (
         init(mlp([3, 6, 1], name).double(), method, *rows())[0] for name in ("sigmoid", "tanh")
     )

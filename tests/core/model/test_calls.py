@@ -305,3 +305,29 @@ print(seconds_and_peak_mib(lambda: initialize(model, sys.argv[1], x=x, y=x[:, 0]
 @large_in_memory
 def test_five_hundred_layers_need_under_a_gibibyte(method):
     assert float(python("-c", DEEP, method).stdout) < 1024
+
+
+class Routed(nn.Module):
+    """Calls its expert only if the router's first unit is on for some row."""
+
+    def __init__(self):
+        super().__init__()
+        self.router, self.expert, self.head = nn.Linear(4, 8), nn.Linear(8, 8), nn.Linear(8, 1)
+
+    def forward(self, x):
+        h = self.router(x).tanh()
+        return self.head(self.expert(h).tanh() if (h[:, 0] > 0).any() else h)
+
+
+def test_a_layer_that_the_new_weights_route_no_row_to_is_reported():
+    def all_off(inputs, units):
+        return torch.zeros(units, inputs), -torch.ones(units)
+
+    report = initialize(Routed(), all_off, x=X)
+    assert [layer.name for layer in report.layers] == ["router", "head"]
+    assert "no row reached it" in report.skipped["expert"]
+
+
+def test_long_sequences_are_sampled_even_if_they_pass_through_numpy():
+    model = stack(4, 8, 1, nn.Tanh).insert(0, Apply(lambda x: torch.from_numpy(x.numpy() * 2)))
+    assert "Sampled 5 of the 20" in str(initialize(model, "anchored", x=torch.randn(20, 2000, 4)))

@@ -24,6 +24,7 @@ def spread(t):
 
 @every_method
 @pytest.mark.parametrize("training", [True, False])
+@pytest.mark.usefixtures("short_fits")
 def test_only_linear_parameters_change(method, training):
     body = nn.Sequential(nn.Linear(3, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Sigmoid())
     model = nn.Sequential(
@@ -53,6 +54,7 @@ def test_only_linear_parameters_change(method, training):
 
 
 @every_method
+@pytest.mark.usefixtures("short_fits")
 def test_layers_are_taken_in_the_order_they_run(method):
     custom, plain = init(HeadFirst(), method, X, Y), init(mlp([3, 8, 1]), method, X, Y)
     assert custom(X).equal(plain(X))
@@ -292,6 +294,7 @@ def test_a_transformer_has_every_layer_set_or_listed(method, norm_first):
 
 
 @every_method
+@pytest.mark.usefixtures("short_fits")
 def test_randomness(method):
     def weights(global_seed, **generator):
         model = (

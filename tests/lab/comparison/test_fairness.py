@@ -2,7 +2,6 @@
 
 import math
 
-import joblib
 import numpy as np
 import pytest
 import torch
@@ -17,12 +16,6 @@ from mlpinit_lab.comparison import tuning
 
 X, Y = rows(200, 2, dtype=torch.float32)
 QUICK = {"seeds": 2, "steps": 30, "rates": [0.03]}
-
-
-@pytest.fixture(autouse=True)
-def in_this_process():
-    with joblib.parallel_config(n_jobs=1):
-        yield
 
 
 def make_model():

@@ -2,7 +2,6 @@
 
 import re
 
-import joblib
 import pytest
 import torch
 from helpers import Critic, needs_gpu, normal_rows, stack
@@ -18,12 +17,6 @@ X, Y = normal_rows(300)
 CLASSES = X[:, :3].argmax(1)
 IS_POSITIVE = X[:, 0] > 0
 QUICK = {"methods": ["xavier"], "seeds": 2, "steps": 30, "rates": [0.03]}
-
-
-@pytest.fixture(autouse=True)
-def in_this_process():
-    with joblib.parallel_config(n_jobs=1):
-        yield
 
 
 def maker(outputs=1, *ending):

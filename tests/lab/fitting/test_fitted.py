@@ -327,7 +327,7 @@ def test_more_rows_fit_better_and_the_report_says_what_was_left_out(monkeypatch)
 
 
 @pytest.mark.slow
-def test_a_fit_leaves_the_allocator_alone():
+def test_a_fit_leaves_the_allocator_alone(short_fits):
     """Freeing a large block raises glibc's threshold for mapping memory, for the whole process."""
     with torch.profiler.profile(profile_memory=True) as profile:
         fit(mlp(4, 4, 1), X[:30], Y[:30])

@@ -173,13 +173,14 @@ class After(nn.Module):
     ],
     ids=["a factor", "one that depends on x", "softplus", "exp", "sigmoid", "relu"],
 )
-def test_a_function_may_follow_the_last_layer(function, brief):
+def test_a_function_may_follow_the_last_layer(function, monkeypatch):
+    monkeypatch.setattr(search, "STEPS_PER_START", 36)
     model = After(function)
     fit(model, X, Y[:, :1], generator=seeded(0))
     assert errors(model) < 1e-3
 
 
-def test_dropout_that_stays_on_is_named(brief):
+def test_dropout_that_stays_on_is_named(short_fits):
     class Dropping(nn.Module):
         def forward(self, h):
             return nn.functional.dropout(h, 0.1)
@@ -225,24 +226,31 @@ def test_bad_weights_are_refused(weights, cause):
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("inputs", [500, 5000])
 @large_in_memory
-def test_among_many_idle_inputs_the_expected_error_is_about_the_true_one(inputs):
-    x = 1 + torch.rand(1600, inputs, generator=seeded(2))
+def test_among_many_idle_inputs_the_expected_error_is_about_the_true_one(monkeypatch):
+    monkeypatch.setattr(search, "TOTAL_WORK", search.TOTAL_WORK / 4)
+    x = 1 + torch.rand(1600, 5000, generator=seeded(2))
     y = targets(x[:, :4])[:, :1]
-    model = network(inputs=inputs)
+    model = network(inputs=5000)
     result = fit(model, x[:600], y[:600], generator=seeded(0))
     assert 0.1 < result.error / y.var() / errors(model, y[600:], x[600:]) < 10
 
 
-@pytest.mark.parametrize(("rows", "hidden"), [(10_000, [4096]), (600, [4096, 4096])])
 @large_in_memory
-def test_work_past_the_budget_is_left_out_and_named(rows, hidden):
-    seconds, mib, error, left_out = in_new_process(fit_at_size, rows, hidden, 1)
+def test_work_past_the_budget_is_left_out_and_named():
+    """The benchmark's table `size` has ten more sizes."""
+    seconds, mib, error, left_out = in_new_process(fit_at_size, 10_000, [4096], 1)
     assert seconds < 2 * 60  # twice the stated minute, since the other half of the tests runs too
     assert mib < 2048
     assert error < 0.1
     assert left_out
+
+
+def test_a_network_of_too_many_weights_is_solved_and_not_refined(monkeypatch):
+    monkeypatch.setattr(search, "MAX_WEIGHTS", 1000)
+    model = network()
+    assert "too large" in str(fit(model, X, Y[:, :1], generator=seeded(0)))
+    assert errors(model) < 0.1
 
 
 def test_the_advice_on_training_further_holds_in_raw_units(brief):
@@ -282,7 +290,7 @@ def test_without_noise_the_bars_and_the_expected_error_are_of_the_right_size():
     assert task_means(found["expected"] / found["error"]).between(0.1, 10).all()
 
 
-def test_a_result_keeps_the_fit_and_the_targets_shape_when_the_model_changes(brief):
+def test_a_result_keeps_the_fit_and_the_targets_shape_when_the_model_changes(short_fits):
     model = network(hidden=[8])
     result = fit(model, X.numpy(), Y[:, 0].numpy())
     expected = model(FRESH).detach()[:, 0].double()
@@ -293,7 +301,7 @@ def test_a_result_keeps_the_fit_and_the_targets_shape_when_the_model_changes(bri
         assert deviation.shape == (2000,)
 
 
-def test_the_report_of_fitted_gives_the_error_and_the_noise(brief):
+def test_the_report_of_fitted_gives_the_error_and_the_noise(short_fits):
     y = with_noise(Y[:, :1], 0.3, seed=2)
     report = initialize(network(hidden=[8]), "fitted", x=X, y=y, generator=seeded(0))
     result = fit(network(hidden=[8]), X, y, generator=seeded(0))

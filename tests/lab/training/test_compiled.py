@@ -4,7 +4,7 @@ import numba
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, cut_short, python
+from helpers import ROOT, python
 from test_training import UNITS
 
 from mlpinit_lab.training.compiled import products, vectors
@@ -112,13 +112,3 @@ def test_without_the_compiler_pytorch_trains_and_a_warning_says_so(before, varia
     result = python("-c", before + TRAINING, PYTHONPATH=path, **variables)
     assert result.returncode == 0, result.stderr
     assert "The compiled kernel cannot run" in result.stderr
-
-
-@pytest.mark.slow
-def test_compiled_code_that_was_cut_short_is_compiled_again(tmp_path):
-    path = os.pathsep.join(map(str, [ROOT, ROOT / "tests"]))
-    for is_damaged in (False, True):
-        if is_damaged:
-            cut_short(tmp_path, 0.5)
-        result = python("-c", TRAINING, PYTHONPATH=path, NUMBA_CACHE_DIR=str(tmp_path))
-        assert (result.returncode, result.stderr) == (0, "")

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 import torch
-from helpers import ROOT, flat, init, needs_gpu, python, rows, stack, stock_loop
+from helpers import ROOT, cut_short, flat, init, needs_gpu, python, rows, stack, stock_loop
 from torch import nn
 
 from companion.networks import mlp
@@ -209,11 +209,16 @@ print(train([model], torch.rand(999, 3), torch.rand(999, 3), 50, device="cpu").t
 
 
 @pytest.mark.slow
-def test_the_kernel_gives_the_same_bits_fresh_and_from_numbas_cache(tmp_path):
-    fresh = python("-c", ONE_RUN, NUMBA_CACHE_DIR=str(tmp_path))
-    assert list(tmp_path.rglob("*.nbc")), fresh.stderr
-    cached = python("-c", ONE_RUN, NUMBA_CACHE_DIR=str(tmp_path))
-    assert cached.stdout == fresh.stdout != ""
+def test_the_kernel_gives_the_same_bits_fresh_from_numbas_cache_and_if_that_is_cut_short(tmp_path):
+    def run():
+        result = python("-c", ONE_RUN, NUMBA_CACHE_DIR=str(tmp_path))
+        assert (result.returncode, result.stderr) == (0, "")
+        return result.stdout
+
+    fresh = run()
+    assert list(tmp_path.rglob("*.nbc")) and run() == fresh != ""
+    cut_short(tmp_path, 0.5)
+    assert run() == fresh
 
 
 @pytest.mark.slow
