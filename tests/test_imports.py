@@ -155,12 +155,8 @@ def test_initializing_and_diagnosing_load_nothing_of_the_lab():
     assert not heavy & loaded
 
 
-def test_fitted_works_without_the_extra():
-    call = "print(mlpinit_core.initialize(model, 'fitted', x=x, y=x.prod(1)))"
-    result = python("-c", WITHOUT_THE_EXTRA + MODEL + call)
+def test_without_the_extra_fitted_works_and_the_rest_of_the_lab_names_it():
+    call = "print(mlpinit_core.initialize(model, 'fitted', x=x, y=x.prod(1)))\n"
+    result = python("-c", WITHOUT_THE_EXTRA + MODEL + call + "from mlpinit_lab import compare")
     assert "refined" in result.stdout, result.stderr
-
-
-def test_the_lab_without_its_extra_names_it():
-    result = python("-c", f"{WITHOUT_THE_EXTRA}from mlpinit_lab import compare")
     assert "extra 'lab'" in result.stderr

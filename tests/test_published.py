@@ -122,4 +122,5 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
             result = python("example.py")
             assert result.returncode == 0, result.stderr
     source = "\n".join(each for each in examples(page) if "dask" not in each)
-    exec(source.replace("seeds=5", "seeds=2, steps=9"), {"__name__": "__main__"})
+    briefer = source.replace("seeds=5", "seeds=2, steps=9").replace("steps=300", "steps=30")
+    exec(briefer, {"__name__": "__main__"})

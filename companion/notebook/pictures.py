@@ -9,6 +9,7 @@ import pandas as pd
 from IPython.display import display
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import StepPatch
@@ -20,7 +21,8 @@ _IMAGE_STRIDE = 5  # every so many rows and columns of an image are kept as numb
 
 def show(figure: Figure, alt: str) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": None})
+    figure.set_dpi(_DOTS_PER_INCH)
+    FigureCanvasAgg(figure).print_png(buffer, metadata={"Software": None})  # savefig draws twice
     png = buffer.getvalue()
     width = round(figure.get_figwidth() * CSS_PIXELS_PER_INCH)
     bundle = {"image/png": b64encode(png).decode(), "text/plain": alt}

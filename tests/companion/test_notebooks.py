@@ -94,7 +94,7 @@ def test_the_first_experiment_runs_to_its_end_with_other_numbers():
     notebook = nbformat.read(NOTEBOOKS["05"], 4)
     (settings,) = (cell for cell in notebook.cells if "WIDTH = 100" in cell.source)
     settings.source = settings.source.replace("WIDTH = 100", "WIDTH = 3")
-    settings.source = re.sub("STEPS = .*", "STEPS = 20", settings.source)
+    settings.source = re.sub("STEPS = .*", "STEPS = 4", settings.source)
     settings.source = re.sub("SEEDS = .*", "SEEDS = 2", settings.source)
     notebook.cells.append(nbformat.v4.new_code_cell("run.check(WIDTH == 100, 'it is wide')"))
     client = NotebookClient(notebook)

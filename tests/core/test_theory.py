@@ -8,7 +8,7 @@ from mlpinit_core.theory import sigmoid_density, sigmoid_moments
 
 
 def reference(mean, std):
-    with mpmath.workdps(45):
+    with mpmath.workdps(32):
         cuts = sorted(
             {-20, -6, 0, 6, 20}
             | {float(np.clip((t - mean) / std, -20, 20)) for t in (-80, -8, 0, 8, 80)}

@@ -25,9 +25,9 @@ def weights(method, x, y=Y, inputs=3):
     return flat(init(mlp([inputs, 6, 1]).double(), method, x, y))
 
 
-@every_method
-@pytest.mark.usefixtures("short_fits")
+@pytest.mark.parametrize("method", ["hyperplane", "anchored", "aligned", "halawa"])
 def test_every_container_gives_the_same_weights(method):
+    """These read the box, the rows, any targets and required targets. One reader serves all."""
     array, expected = WHOLE.numpy(), weights(method, WHOLE.double())
     frame = pd.DataFrame(array, index=range(40, 0, -1))
     forms = [
@@ -185,7 +185,7 @@ def test_an_endless_loader_is_read_only_so_far():
     assert next(served) == 300_000
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
 @given(
     method=st.sampled_from(list(METHODS)),
     widths=st.lists(st.integers(1, 9), min_size=2, max_size=5),

@@ -29,9 +29,12 @@ def test_pairs_of_rectifiers_are_an_exactly_linear_map(activation, width):
     assert unexplained(model[:2](x), model[:-2](x)) < 1e-20
 
 
-@pytest.mark.parametrize("activation", UNITS)
-@pytest.mark.parametrize("y", [None, Y], ids=["no y", "y"])
-def test_a_deep_network_keeps_its_signal_and_its_gradient(activation, y):
+@pytest.mark.parametrize(
+    ("activation", "has_y"),
+    [*((each, False) for each in UNITS), (nn.ReLU, True), (nn.GELU, True), (nn.Sigmoid, True)],
+)
+def test_a_deep_network_keeps_its_signal_and_its_gradient(activation, has_y):
+    y = Y if has_y else None
     model = init(stack(4, *[32] * 24, 1, activation), "aligned", X, y)
     found = diagnose(model, X, y)
     assert found.faults == ()

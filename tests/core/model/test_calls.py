@@ -291,20 +291,19 @@ def test_a_lone_layer_is_set_for_the_activation_that_is_named():
 
 
 DEEP = """
-import sys, torch
 from benchmarks.scaling import layers
 from benchmarks.measuring import seconds_and_peak_mib
 from mlpinit_core import initialize
 model, x = layers(500)
-print(seconds_and_peak_mib(lambda: initialize(model, sys.argv[1], x=x, y=x[:, 0].sin()))[1])
+both = lambda: [initialize(model, m, x=x, y=x[:, 0].sin()) for m in ("anchored", "aligned")]
+print(seconds_and_peak_mib(both)[1])
 """
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["anchored", "aligned"])
 @large_in_memory
-def test_five_hundred_layers_need_under_a_gibibyte(method):
-    assert float(python("-c", DEEP, method).stdout) < 1024
+def test_five_hundred_layers_need_under_a_gibibyte():
+    assert float(python("-c", DEEP).stdout) < 1024
 
 
 class Routed(nn.Module):

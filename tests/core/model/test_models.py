@@ -240,13 +240,17 @@ def test_models_without_usable_layers_are_refused(method):
             initialize(model, method, x=X, y=Y)
 
 
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_fitted_allows_for_the_rounding_of_its_weights(dtype):
-    def error(kind, seed):
-        model = init(mlp([3, 30, 1]).to(kind), "fitted", X, Y, seed).to(dtype).double()
-        return (model(X.double()) - Y).square().mean().item()
+def test_fitted_allows_for_the_rounding_of_its_weights():
+    def fits(dtype):
+        return [init(mlp([3, 30, 1]).to(dtype), "fitted", X, Y, seed) for seed in range(6)]
 
-    assert gmean([error(dtype, seed) / error(torch.float64, seed) for seed in range(6)]) < 1 / 4
+    def error(models, dtype):
+        rounded = [copy.deepcopy(model).to(dtype).double() for model in models]
+        return gmean([(model(X.double()) - Y).square().mean().item() for model in rounded])
+
+    exact = fits(torch.float64)
+    for dtype in (torch.float16, torch.bfloat16):
+        assert error(fits(dtype), dtype) < error(exact, dtype) / 4
 
 
 @pytest.mark.parametrize("method", [name for name in METHODS if name != "fitted"])

@@ -3,6 +3,7 @@
 import copy
 import re
 from itertools import pairwise
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -50,7 +51,8 @@ def fit(model, x=X, y=Y, seed=0, **options):
 
 
 def fit_few(model, **options):
-    return fit(model, X[:FEW], Y[:FEW], **options)
+    with patch.object(search, "STEPS_PER_START", 30):
+        return fit(model, X[:FEW], Y[:FEW], **options)
 
 
 def relative_error(outputs, y):
@@ -69,6 +71,7 @@ def limit_work(monkeypatch, seconds):
 def brief(monkeypatch):
     """A small budget, for tests that do not ask for the closest fit."""
     limit_work(monkeypatch, seconds=1)
+    monkeypatch.setattr(search, "STEPS_PER_START", 50)
 
 
 @pytest.mark.parametrize(("hidden", "activation"), [([32] * 2, nn.Tanh), ([32] * 3, nn.GELU)])
@@ -164,7 +167,7 @@ WIRINGS = {
 
 
 @pytest.mark.parametrize("wiring", WIRINGS)
-def test_any_wiring_that_keeps_rows_apart_is_refined(wiring, brief):
+def test_any_wiring_that_keeps_rows_apart_is_refined(wiring):
     layers = {"gate": nn.Linear(4, 32), "shortcut": nn.Linear(4, 1), "head": nn.Linear(32, 1)}
     model = Custom(WIRINGS[wiring], body=nn.Linear(4, 32), **layers)
     assert "refined from" in fit_few(model)

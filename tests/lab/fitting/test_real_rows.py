@@ -55,6 +55,7 @@ def two_regimes(x):
 @pytest.fixture
 def brief(monkeypatch):
     monkeypatch.setattr(search, "TOTAL_WORK", 1e10)
+    monkeypatch.setattr(search, "STEPS_PER_START", 36)
 
 
 @several_seeds

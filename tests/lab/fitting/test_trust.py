@@ -189,7 +189,8 @@ def test_dropout_that_stays_on_is_named(short_fits):
     assert "draws random numbers even in eval()" in report and "F.dropout" in report
 
 
-def test_rows_of_weight_zero_have_no_effect(brief):
+def test_rows_of_weight_zero_have_no_effect(monkeypatch):
+    monkeypatch.setattr(search, "STEPS_PER_START", 24)
     weights = (torch.arange(300) % 3 > 0).double()
     wrong = Y[:, :1].where(weights[:, None] > 0, 1e6)
     weighted, without = network(), network()

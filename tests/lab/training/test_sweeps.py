@@ -36,21 +36,16 @@ def losses(widths):
 
 @pytest.mark.slow
 @large_in_memory
-def test_results_do_not_depend_on_the_workers_or_their_backend(two_workers):
+def test_workers_see_no_gpu_and_give_the_same_results_on_any_backend(two_workers, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    assert sweep(os.getenv, [("CUDA_VISIBLE_DEVICES",)] * 2) == ["", ""]
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == "0"
     for widths in ([3, 30, 2], [3, 30, 30, 2]):
         with joblib.parallel_config(n_jobs=1):
             alone = losses(widths)
         for backend in ("loky", "multiprocessing", "threading", "sequential"):
             with joblib.parallel_config(backend=backend, n_jobs=2):
                 assert losses(widths).equal(alone)
-
-
-@pytest.mark.slow
-@large_in_memory
-def test_a_worker_sees_no_gpu_and_its_caller_still_does(two_workers, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
-    assert sweep(os.getenv, [("CUDA_VISIBLE_DEVICES",)] * 2) == ["", ""]
-    assert os.environ["CUDA_VISIBLE_DEVICES"] == "0"
 
 
 @pytest.mark.parametrize("kept", [0, 0.5])
