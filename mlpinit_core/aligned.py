@@ -10,7 +10,7 @@
    under squared error, and the classes' log shares under cross-entropy. It is searched for, and
    not looked up, so that any loss will do, and any function between the layer and the loss.
 
-`_steps/aligned.py` applies them to a model.
+`_network_steps/aligned.py` applies them to a model.
 """
 
 import math

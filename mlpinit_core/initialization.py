@@ -1,31 +1,34 @@
-"""`initialize`, from the call to the written weights.
+"""`initialize`, from the call to the written weights, in five steps.
 
-    1. read    a sample of the rows
-    2. trace   a copy of the model, to find its Linear layers and their activations
-    3. choose  the layers to set
-    4. draw    each layer by the method's rule; three methods then take a step over the network
-    5. write   the draws into the model, which nothing has changed until then
+1. Read. `x` and `y`, in whatever form, become a `Sample` of at most 10,000 rows in float64.
+2. Trace. A float64 copy of the model runs on them. That shows its `Wiring`: the Linear layers in
+   the order they run, and the activation after each. With no `x`, the model is read and not run.
+3. Choose. Frozen, tied and unchosen layers are dropped. Each of the rest becomes a `Layer`, which
+   holds the facts that a rule may ask for, such as `units`, `activation`, and its input rows `x`.
+4. Draw. A `Method` has a *rule*: a plain function that names such facts as its parameters, and
+   returns a weight and a bias. It is called once for each layer. Three methods then take a
+   *network step*, which may replace those draws.
+5. Write. The draws are copied into the model, which nothing has changed until then.
 
-This file holds that whole path. What it imports does one step each, with that step's refusals.
+One `Draft` carries all of that from step to step. The imported functions do the detail of one step
+each, and raise its errors. They need not be read to follow the path.
 """
 
 from collections.abc import Iterable, Mapping
-from functools import partial
 from operator import attrgetter
 from typing import Any
 
 import torch
 from torch import Generator, nn
 
-from ._data.sample import Sample, read_sample, read_with_any_targets
-from ._drawing.calling import call_rule, read_method
-from ._drawing.choosing import choose_layers
-from ._drawing.draft import Draft
-from ._drawing.facts import Layer
-from ._drawing.reporting import make_report, remarks
 from ._isolation import atomic, draw_seed, isolated, restore_on_failure
+from ._layers.calling import arguments_for, checked_draw, guarded, read_method
+from ._layers.choosing import choose_layers
+from ._layers.draft import Draft
+from ._layers.facts import Layer
+from ._layers.reading import read_rows
+from ._layers.reporting import make_report, remarks
 from ._losses import Score, checked_loss
-from ._model.budget import affordable_rows
 from ._model.copying import ModelCopy
 from ._model.modules import checked_model, linear_layers
 from ._model.wiring import read_wiring, trace
@@ -34,7 +37,7 @@ from .report import Report
 from .rules import Draw, Rule
 
 
-@atomic
+@atomic  # after an error or Ctrl-C, it undoes whatever was written
 def initialize(
     model: nn.Module,
     method: str | Rule = "aligned",
@@ -83,13 +86,13 @@ def initialize(
     >>> [layer.activation for layer in report.layers], round(model(x).mean().item())
     (['gelu', None], 1000)
     """
-    chosen = read_method(method, options)
+    chosen = read_method(method, options)  # from the table in `methods.py`, or made for your rule
     choices = {"layers": layers, "activation": activation, "output_activation": output_activation}
-    with isolated(draw_seed(generator)) as generator:  # on the CPU, seeded, without gradients
-        draft = begin_draft(model, chosen, x, y, generator, loss, **choices)
-        draw_layers(draft, chosen, generator, options)
-        if chosen.network_step:  # as "aligned" has, in `_steps/aligned.py`
-            chosen.network_step(draft, generator, **options)
+    with isolated(draw_seed(generator)) as seeded:  # on the CPU, and without gradients
+        draft = begin_draft(model, chosen, x, y, seeded, loss, **choices)
+        draw_layers(draft, chosen, seeded, options)
+        if chosen.network_step:  # the default's is `align_network`, in `_network_steps/aligned.py`
+            chosen.network_step(draft, seeded, **options)
         report = make_report(draft, chosen)
         write(draft, draft.model)
     return report
@@ -110,7 +113,7 @@ def begin_draft(
     `weights` are those of the rows, which only `mlpinit_lab.fit` has.
     """
     model, loss = checked_model(model), checked_loss(loss)
-    sample = _read_rows(model, method, x, y, weights, generator)
+    sample = read_rows(model, method, x, y, weights, generator)
     if sample:
         copy = ModelCopy(model)
         wiring = trace(copy, sample.x)
@@ -123,10 +126,18 @@ def begin_draft(
 def draw_layers(
     draft: Draft, method: Method, generator: Generator, options: Mapping[str, Any]
 ) -> None:
-    """Step 4: fill `draft.draws` with a weight and a bias for each layer, by the method's rules."""
+    """Step 4: fill `draft.draws` with a weight and a bias for each layer, by the method's rules.
+
+    The copy runs once more. Each layer is drawn just before it runs, and the copy takes that draw
+    at once. So a layer's `x` are the rows that reach it through the layers drawn before it.
+    """
 
     def by_rule(layer: Layer) -> Draw:
-        draw = call_rule(method, layer, generator, options)
+        rule = method.rule if layer.activation else method.output_rule or method.rule
+        arguments = arguments_for(rule, layer, generator, options)  # those that it names
+        if method.is_callers:
+            rule = guarded(rule, layer, generator)  # it may be careless of dtypes and seeds
+        draw = checked_draw(rule(**arguments), layer, method.name)
         draft.notes += [f"Layer {layer.name}: {note}" for note in remarks(method, layer, draw)]
         return draw
 
@@ -134,7 +145,7 @@ def draw_layers(
 
 
 def write(draft: Draft, model: nn.Module) -> None:
-    """Step 5: copy the draft's values into the model. After an error or Ctrl-C, none stays."""
+    """Step 5: copy the draft's values into its model, or into a twin on which `fit` tries them."""
     layers = linear_layers(model)
     changes = [(name, attrgetter(name)(model), value) for name, value in draft.buffers.items()]
     for name, draw in draft.draws.items():
@@ -150,21 +161,3 @@ def write(draft: Draft, model: nn.Module) -> None:
             )
         restore_on_failure(tensor)
         tensor.detach().copy_(value)
-
-
-def _read_rows(
-    model: nn.Module, method: Method, x: Any, y: Any, weights: Any, generator: Generator
-) -> Sample | None:
-    """Return a sample of the rows, or None if there is no `x` and the method can do without."""
-    if x is None:
-        if method.needs_x or y is not None:
-            raise ValueError(f"{method.name!r} needs the training inputs here. Pass x=.")
-        return None
-    limit = partial(affordable_rows, model)
-    if method.reads_y:
-        return read_with_any_targets(model, x, y, generator, limit)
-    wants_y = method.needs_y
-    sample = read_sample(model, x, y, generator, wants_y=wants_y, limit=limit, weights=weights)
-    if wants_y and sample.y is None:
-        raise ValueError(f"{method.name!r} needs the training targets. Pass y=.")
-    return sample

@@ -15,10 +15,6 @@ from ._data.columns import (
 )
 from ._data.inputs import Inputs, Signature
 from ._data.sample import Sample, read_sample
-from ._drawing.calling import read_method
-from ._drawing.draft import Draft
-from ._drawing.facts import Layer
-from ._drawing.reporting import make_report
 from ._isolation import (
     atomic,
     draw_seed,
@@ -29,6 +25,10 @@ from ._isolation import (
     restore_on_failure,
     undone_by,
 )
+from ._layers.calling import read_method
+from ._layers.draft import Draft
+from ._layers.facts import Layer
+from ._layers.reporting import make_report
 from ._losses import CROSS_ENTROPY, SQUARED_ERROR, Loss, Score, checked_loss, is_binary, read_loss
 from ._model.budget import affordable_rows
 from ._model.copying import ModelCopy, exact_copy

@@ -11,10 +11,10 @@ from typing import Any
 from torch import Generator
 
 from . import baselines, rules, survey
-from ._drawing.draft import Draft
-from ._drawing.facts import FACTS, REQUIRED, Layer, parameters
-from ._steps.aligned import align_network, usual_output
-from ._steps.critical import level_gradient
+from ._layers.draft import Draft
+from ._layers.facts import FACTS, OPTIONAL, REQUIRED, parameters
+from ._network_steps.aligned import align_network, usual_output
+from ._network_steps.critical import level_gradient
 from .activations import Activation
 from .baselines import lecun, pytorch
 from .critical import critical
@@ -45,7 +45,7 @@ class Method:
     output_rule: Rule | None = field(default=None, repr=False)
     #: Gets the `Draft` once the rules have drawn every layer, and may replace any of its draws.
     network_step: Callable[..., object] | None = field(default=None, repr=False)
-    #: That step's need of "x" and "y": `REQUIRED`, or None if optional, as a rule would say it.
+    #: That step's need of "x" and "y": `REQUIRED` or `OPTIONAL`. A rule's parameters say its own.
     step_reads: Mapping[str, Any] = field(default_factory=dict, repr=False, hash=False)
     is_callers: bool = field(default=False, repr=False)  #: Whether the rule is the caller's own.
     #: The names, among "sigmoid", "tanh" and "relu", of the activations that it has a rule for.
@@ -59,9 +59,6 @@ class Method:
         """Make a method of the caller's own rule. Layers without an activation get the default."""
         name = getattr(getattr(rule, "func", rule), "__name__", type(rule).__name__)
         return cls(name, "", "", rule, output_rule=pytorch, is_callers=True, **_OURS)
-
-    def rule_for(self, layer: Layer) -> Rule:
-        return self.output_rule if self.output_rule and not layer.activation else self.rule
 
     def takes(self, activation: Activation) -> bool:
         return self.any_activation or not self.activations or activation.name in self.activations
@@ -78,8 +75,8 @@ class Method:
 
     @property
     def reads_y(self) -> bool:
-        """Whether it uses numbers or class labels as `y`, but can do without."""
-        return "y" in self._reads and self._reads["y"] is None
+        """Whether `y` is optional: it uses numbers or class labels, but can do without."""
+        return "y" in self._reads and self._reads["y"] is OPTIONAL
 
     @property
     def options(self) -> dict[str, Any]:
@@ -117,13 +114,13 @@ METHODS: Mapping[str, Method] = MappingProxyType({method.name: method for method
            "The paper's pre-analysis, corrected; compare Steinwart (2019)",
            rule=rules.anchored, output_rule=pytorch, **_OURS),
 
-    # These three start from a rule, and then take a step over the whole network.
+    # For these three the rules give only a start, and the network step does the rest.
     Method("aligned",
            "first layer facing the target; later ones nearly linear; "
            "output at the loss's best constant",
            "Ours, after Radhakrishnan et al. (2022), Chen et al. (1991) and Balduzzi et al. (2017)",
            rule=pytorch, output_rule=usual_output, network_step=align_network,
-           step_reads={"x": REQUIRED, "y": None}, **_OURS),
+           step_reads={"x": REQUIRED, "y": OPTIONAL}, **_OURS),
     Method("critical", "hyperplane, then w = g·orthogonal and b = −½Σw, g by depth",
            "Ours, after Schoenholz et al. (2017)",
            rule=critical, network_step=level_gradient, **_OURS),

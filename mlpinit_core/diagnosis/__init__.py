@@ -13,7 +13,13 @@ from .._model.budget import affordable_rows
 from .._model.copying import ModelCopy
 from .._model.modules import checked_model
 from .._model.wiring import trace
-from .._steps.constant import NO_CONSTANT, Constant, output_layers, read_objective, solve_constant
+from .._network_steps.constant import (
+    NO_CONSTANT,
+    Constant,
+    output_layers,
+    read_objective,
+    solve_constant,
+)
 from .._text import Record, Tabular, listed
 from . import plot
 from .cure import blame_inputs, faults_of, find_cure

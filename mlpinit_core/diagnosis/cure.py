@@ -13,7 +13,7 @@ from .._data.inputs import Inputs
 from .._data.sample import Sample
 from .._losses import Score
 from .._model.copying import float64_copy
-from .._steps.constant import Constant
+from .._network_steps.constant import Constant
 from ..initialization import initialize
 from .faults import STRUCTURAL, Fault, find_faults
 from .measurements import Measurements, measure

@@ -13,7 +13,7 @@ from .._model.gradients import Gradients, differentiable_outputs, gradients
 from .._model.modules import foreign_layers, linear_layers
 from .._model.signals import LinearCall
 from .._model.wiring import Wiring, trace, uncalled
-from .._steps.constant import Constant
+from .._network_steps.constant import Constant
 from .._text import listed
 
 _KEPT_ROWS = 1000

@@ -159,6 +159,11 @@ def test_missing_data_is_refused(method):
         refused(mlp([3, 6, 1]), method, "y=", x=X)
 
 
+def test_a_method_that_does_not_use_y_takes_class_names_but_not_y_alone():
+    assert weights("anchored", X, ["a", "b"] * 20).equal(weights("anchored", X, None))
+    refused(mlp([3, 6, 1]), "he", "y was given without its inputs", y=Y)
+
+
 def test_a_long_array_is_sampled_throughout_and_checked_whole():
     x, model = np.linspace(0, 1, 1_000_000), mlp([1, 200, 1]).double()
     assert "Sampled 10,000 of the 1,000,000" in str(

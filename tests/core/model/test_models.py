@@ -330,6 +330,7 @@ def test_it_works_under_inference_mode_and_another_default_device():
         ("he", {"activaton": "relu"}, "Did you mean 'activation'"),
         ("hyperplane", {"activation": "sigmod"}, "Did you mean 'sigmoid'"),
         ("normal", {"std": -1}, "std must be"),
+        ("normal", {"std": True}, "std must be"),
         ("normal", {"std": float("nan")}, "std must be"),
         ("fitted", {"refine": "no"}, "True or False"),
         ("he", {"generator": 0}, "CPU torch.Generator"),

@@ -13,7 +13,7 @@ from torch.nn.functional import normalize, one_hot
 
 from .. import aligned, rules
 from .._data.columns import Standardiser, distinct_rows, standardised
-from .._drawing.facts import Layer
+from .._layers.facts import Layer
 from .._text import listed
 from ..rules import Draw
 

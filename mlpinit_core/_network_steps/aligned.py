@@ -1,7 +1,8 @@
 """`aligned`, the default method, applied to a model.
 
-Its rules have given every layer PyTorch's weights, which are called the *usual* start. Three steps
-then replace those wherever they can do better, and a file holds each:
+Its rules have given every layer PyTorch's weights. With the first layer rescaled as if its rows
+were standardised, those are the *usual* start. Three steps replace it wherever they can do better.
+A file beside this one holds each, and `mlpinit_core/aligned.py` has their mathematics.
 
 1. `first`: the first layer faces the target, as far as a probe of the targets earns *trust*.
 2. `later`: later layers pass the signal on.
@@ -12,8 +13,8 @@ import math
 
 from torch import Generator
 
-from .._drawing.draft import Draft
-from .._drawing.facts import Layer
+from .._layers.draft import Draft
+from .._layers.facts import Layer
 from .._text import listed
 from ..baselines import pytorch, siren, unbiased
 from ..rules import Draw
@@ -26,23 +27,21 @@ def align_network(draft: Draft, generator: Generator, steepness: float | None = 
     """Redraw the hidden layers in turn, and then solve for the output layers."""
     later = LaterLayers(generator)
     output = OutputLayers(draft, generator)
-    firsts = _first_layers(draft, output.solved)
+    firsts, firsts_before = _first_layers(draft, output.solvable)
     trusts: dict[str, float] = {}  # of each first layer, from 0 to 1
     on_first: list[str] = []
 
     def redraw(layer: Layer) -> Draw:
-        name = layer.name
-        # An expert in a mixture may get its first rows only now.
-        usual = draft.draws.get(name) or pytorch(layer.inputs, layer.units, generator)
-        draw = _suited_to_inputs(layer, usual, generator)
-        if name in firsts[name]:
-            draw, trusts[name], note = face_target(layer, draw, steepness, generator)
-            on_first.append(f"First layer ({name}): {note}")
-        trust = max((trusts.get(first, 0) for first in firsts[name]), default=0)
+        draw = _usual_start(layer, draft.draws.get(layer.name), generator)
+        earlier = firsts_before[layer.name]
+        trust = max((trusts.get(name, 0) for name in earlier), default=0)
+        if layer.name in firsts:
+            draw, trust, note = face_target(layer, draw, steepness, generator)
+            trusts[layer.name] = trust
+            on_first.append(f"First layer ({layer.name}): {note}")
         if layer.is_last:
             return output.usual(layer, draw, trust)
-        is_later = bool(firsts[name] - {name})
-        return later.pass_on(layer, draw, trust) if is_later else draw
+        return later.pass_on(layer, draw, trust) if earlier else draw
 
     draft.draw_each(redraw)
     solved, on_output = output.at_best_constant(draft.draws)
@@ -54,20 +53,26 @@ def align_network(draft: Draft, generator: Generator, steepness: float | None = 
     ]
 
 
-def _first_layers(draft: Draft, outputs: list[str]) -> dict[str, set[str]]:
-    """Name, for each layer, the first layers at or before it. Each branch of a model has one."""
-    firsts: dict[str, set[str]] = {}
+def _first_layers(draft: Draft, outputs: list[str]) -> tuple[set[str], dict[str, set[str]]]:
+    """Name the first layer that is set and has an activation, on each branch of the model.
+
+    Return those, and for every layer the ones that come before it.
+    """
+    firsts: set[str] = set()
+    before: dict[str, set[str]] = {}
     for name, call in draft.wiring.calls.items():
-        earlier = {first for each in call.signal.layers for first in firsts.get(each.name, ())}
-        can_be_first = (
-            name in draft.layers and draft.layers[name].activation and name not in outputs
-        )
-        firsts[name] = {name} if can_be_first and not earlier else earlier
-    return firsts
+        nearest = {each.name for each in call.signal.layers}
+        before[name] = (nearest & firsts).union(*(before.get(each, ()) for each in nearest))
+        is_hidden = name in draft.layers and draft.layers[name].activation and name not in outputs
+        if is_hidden and not before[name]:
+            firsts.add(name)
+    return firsts, before
 
 
-def _suited_to_inputs(layer: Layer, usual: Draw, generator: Generator) -> Draw:
+def _usual_start(layer: Layer, drawn: Draw | None, generator: Generator) -> Draw:
     """Give sine units Sitzmann's rule, and make a first layer treat raw rows as standardised."""
+    # An expert in a mixture may get its first rows only now.
+    usual = drawn or pytorch(layer.inputs, layer.units, generator)
     if layer.sine:
         usual = siren(layer.inputs, layer.units, generator, layer.sine, layer.is_first)
     if not layer.is_first:

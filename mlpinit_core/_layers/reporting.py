@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from .._model.modules import foreign_layers, unregistered
 from .._model.wiring import uncalled
-from ..baselines import pytorch, siren
+from ..baselines import pytorch
 from ..methods import Method
 from ..report import LayerReport, Report
-from ..rules import DEVIATION, Draw, paper_data
+from ..rules import DEVIATION, Draw
 from .draft import Draft
 from .facts import Layer
 
@@ -28,12 +28,12 @@ def remarks(method: Method, layer: Layer, draw: Draw) -> Iterator[str]:
                 "Add one, or use 'xavier'."
             )
         yield "it has no bias; the normalisation after it does the centring."
-    rule, norm = method.rule_for(layer), float(draw.weight[0].norm())
-    if rule is paper_data and norm >= DEVIATION**2 / (_NEAR_POLE * layer.inputs / 12):
+    norm = float(draw.weight[0].norm())
+    if method.name == "paper_data" and norm >= DEVIATION**2 / (_NEAR_POLE * layer.inputs / 12):
         note = f"the inputs are near the pole of 'paper_data', so the weights have norm {norm:.3g}."
         warnings.warn(f"Layer {layer.name}: {note} Try 'anchored'.", RuntimeWarning, stacklevel=1)
         yield note
-    elif rule is siren and layer.is_first and not layer.sine:
+    elif method.name == "siren" and layer.is_first and not layer.sine:
         yield "'siren' is meant for sine units, and these are not."
     elif method.needs_x and layer.rows is not None and len(layer.rows) < _FEW_ROWS:
         yield f"only {len(layer.rows)} rows reach it, which are too few to scale it well."

@@ -24,7 +24,9 @@ FACTS = (
     *("inputs", "units", "x", "y", "deviation", "box", "max_boost", "outputs", "depth"),
     *("activation", "source", "sine", "is_first", "is_last", "has_bias", "after_norm"),
 )
+# The defaults by which a rule says whether it can do without `x` or `y`.
 REQUIRED = inspect.Parameter.empty
+OPTIONAL = None
 # A ReLU that is on for hardly any row would otherwise get a huge weight, and ruin new rows.
 _MAX_BOOST = 4.0
 

@@ -15,7 +15,7 @@ from scipy.optimize import brentq
 from torch import Generator
 
 from .._data.inputs import Inputs
-from .._drawing.draft import Draft
+from .._layers.draft import Draft
 from .._model.budget import few_rows
 from .._model.copying import ModelCopy
 from .._model.gradients import gradients

@@ -15,8 +15,8 @@ import torch
 from torch import Generator, Tensor
 
 from .._data.columns import standardised
-from .._drawing.draft import Draft
-from .._drawing.facts import Layer
+from .._layers.draft import Draft
+from .._layers.facts import Layer
 from .._model.wiring import trace
 from ..aligned import ridge_weights
 from ..rules import Draw
@@ -44,7 +44,7 @@ class OutputLayers:
         self.objective = read_objective(draft.loss, draft.wiring, draft.sample)
         self.names = [name for name, layer in draft.layers.items() if layer.is_last]
         placed = [call.name for call in output_layers(self.calls.values())]
-        self.solved = [name for name in self.names if self.objective and name in placed]
+        self.solvable = [name for name in self.names if self.objective and name in placed]
         self.has_sines = any(draft.layers[name].sine for name in self.names)
         self.means: dict[str, Tensor] = {}  # of each one's inputs
         self.trusts: dict[str, float] = {}
@@ -58,7 +58,7 @@ class OutputLayers:
         self.trusts[layer.name] = 0 if layer.dropout or layer.sine else trust
         if call.curve and not layer.is_first:  # so that no output starts dead
             draw = Draw(draw.weight, -draw.weight @ layer.x.mean(0))
-        if not layer.has_bias or layer.is_first or layer.name in self.solved:
+        if not layer.has_bias or layer.is_first or layer.name in self.solvable:
             return draw
         # A large bias was set on purpose, as to the targets' mean, unless it stops the gradient.
         own = call.module.bias.detach().cpu().double()
@@ -70,14 +70,14 @@ class OutputLayers:
 
     def at_best_constant(self, usual: dict[str, Draw]) -> tuple[dict[str, Draw], str]:
         """Return the layers that were solved for, and what was done."""
-        calls = [self.calls[name] for name in self.solved]
+        calls = [self.calls[name] for name in self.solvable]
         if not (self.objective and calls):
             return {}, self._why_usual()
         constant = solve_constant(self.copy, calls, self.objective, self.generator)
         if not constant:
             return {}, self._why_usual()
 
-        weights = {name: usual[name].weight for name in self.solved}
+        weights = {name: usual[name].weight for name in self.solvable}
         if constant.is_regression and any(self.trusts[name] for name in weights):
             for name, fitted in self._regressions(self.objective).items():
                 weights[name] = weights[name].lerp(fitted, self.trusts[name])
@@ -111,11 +111,11 @@ class OutputLayers:
         few = objective.on_few_rows(self.copy, self.generator)
         inputs: dict[str, Tensor] = {}
         found = trace(self.copy, few.x, inputs.__setitem__, record=True)
-        sums = [found.outputs[name] for name in self.solved]
+        sums = [found.outputs[name] for name in self.solvable]
         slopes = torch.autograd.grad(few(found.output), sums, materialize_grads=True)
         return {
             name: ridge_weights(inputs[name], -standardised(slope.reshape(len(inputs[name]), -1)))
-            for name, slope in zip(self.solved, slopes, strict=True)
+            for name, slope in zip(self.solvable, slopes, strict=True)
         }
 
     def _why_usual(self) -> str:

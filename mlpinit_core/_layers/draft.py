@@ -15,7 +15,7 @@ from .facts import Layer
 
 @dataclass
 class Draft:
-    """What is known of a model, and the weights drawn for it so far. Only its copy has them."""
+    """What is known of a model, and the weights drawn for it. The model itself is unchanged."""
 
     model: nn.Module
     sample: Sample | None  # of the caller's rows, if there are any

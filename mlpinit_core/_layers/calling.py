@@ -18,24 +18,28 @@ from .facts import FACTS, REQUIRED, Layer, parameters
 _KEYWORDS = ("loss", "layers", "output_activation")  # of `initialize`, which no rule can be given
 
 
-def call_rule(
-    method: Method, layer: Layer, generator: Generator, options: Mapping[str, Any]
-) -> Draw:
-    """Draw one layer. Its rule gets what it names among the facts, the options and `generator`."""
-    rule = method.rule_for(layer)
+def arguments_for(
+    rule: Rule, layer: Layer, generator: Generator, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return what the rule's parameters name: the layer's facts, `generator`, and any options."""
     named = parameters(rule)
     facts = {name: layer.fact(name) for name in named if name in FACTS}
-    others = {
-        name: each for name, each in {"generator": generator, **options}.items() if name in named
-    }
-    if not method.is_callers:
-        return _checked(rule(**facts, **others), layer, method.name)
-    # A caller's rule may change its rows, use the global generator, and name no dtype.
-    facts |= {name: each.clone() for name, each in facts.items() if torch.is_tensor(each)}
-    seed = hash((generator.initial_seed(), *layer.name.encode()))
-    with reseeded(seed), undone_by(partial(torch.set_default_dtype, torch.get_default_dtype())):
-        torch.set_default_dtype(torch.float64)
-        return _checked(rule(**facts, **others), layer, method.name)
+    offered = {"generator": generator, **options}
+    return facts | {name: offered[name] for name in named if name in offered}
+
+
+def guarded(rule: Rule, layer: Layer, generator: Generator) -> Rule:
+    """Let a caller's rule change its rows, use the global generator, and name no dtype."""
+
+    def call(**arguments: Any) -> Any:
+        rows = {name: arguments.get(name) for name in ("x", "y")}
+        arguments |= {name: each.clone() for name, each in rows.items() if each is not None}
+        seed = hash((generator.initial_seed(), *layer.name.encode()))
+        with reseeded(seed), undone_by(partial(torch.set_default_dtype, torch.get_default_dtype())):
+            torch.set_default_dtype(torch.float64)
+            return rule(**arguments)
+
+    return call
 
 
 def read_method(given: str | Rule, options: Mapping[str, Any]) -> Method:
@@ -63,7 +67,8 @@ def read_method(given: str | Rule, options: Mapping[str, Any]) -> Method:
     return method
 
 
-def _checked(result: Any, layer: Layer, name: str) -> Draw:
+def checked_draw(result: Any, layer: Layer, name: str) -> Draw:
+    """Refuse what is not a finite weight and bias of the layer's shapes."""
     wanted = [(layer.units, layer.inputs), (layer.units,)]
     if isinstance(result, tuple | list) and len(result) == 2 and result[1] is None:
         result = result[0], torch.zeros(layer.units)
@@ -91,5 +96,5 @@ def _check_option(name: str, value: Any, default: Any) -> None:
             raise TypeError(f"{name} must be True or False, not {value!r}.")
     elif value is not None or default is not None:
         kind, noun = (Integral, "integer") if isinstance(default, int) else (Real, "number")
-        if not (isinstance(value, kind) and 0 < float(value) < math.inf):
+        if isinstance(value, bool) or not (isinstance(value, kind) and 0 < float(value) < math.inf):
             raise ValueError(f"{name} must be a positive {noun}.")

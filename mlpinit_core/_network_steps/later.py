@@ -16,7 +16,7 @@ from functools import lru_cache
 from torch import Generator
 
 from .._data.columns import varies
-from .._drawing.facts import Layer
+from .._layers.facts import Layer
 from .._model.signals import LinearCall
 from .._text import listed
 from ..activations import Activation, normal_mean

@@ -1,1 +1,0 @@
-"""The parts of `initialize`. `initialization.py` calls them, and says what each does."""
