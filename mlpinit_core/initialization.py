@@ -1,13 +1,14 @@
 """`initialize`, from the call to the written weights, in five steps.
 
-1. Read. `x` and `y`, in whatever form, become a `Sample` of at most 10,000 rows in float64.
-2. Trace. A float64 copy of the model runs on them. That shows its `Wiring`: the Linear layers in
-   the order they run, and the activation after each. With no `x`, the model is read and not run.
+1. Read. `x` and `y` become a float64 `Sample` of as many rows as the model can afford to run on.
+2. Trace. A copy of the model runs on them, with its torch calls intercepted. That shows its
+   `Wiring`: the Linear layers in the order they run, and after each its activation, which is known
+   by the values that it gives. With no `x`, the model is read and not run.
 3. Choose. Frozen, tied and unchosen layers are dropped. Each of the rest becomes a `Layer`, which
    holds the facts that a rule may ask for, such as `units`, `activation`, and its input rows `x`.
-4. Draw. A `Method` has a *rule*: a plain function that names such facts as its parameters, and
-   returns a weight and a bias. It is called once for each layer. Three methods then take a
-   *network step*, which may replace those draws.
+4. Draw. A `Method` has a *rule*, such as `rules.anchored`: a plain function that names such facts
+   as its parameters, and returns a weight and a bias. It is called once for each layer. Three
+   methods then take a *network step*, which may replace those draws.
 5. Write. The draws are copied into the model, which nothing has changed until then.
 
 One `Draft` carries all of that from step to step. The imported functions do the detail of one step
@@ -87,9 +88,10 @@ def initialize(
     (['gelu', None], 1000)
     """
     chosen = read_method(method, options)  # from the table in `methods.py`, or made for your rule
-    choices = {"layers": layers, "activation": activation, "output_activation": output_activation}
     with isolated(draw_seed(generator)) as seeded:  # on the CPU, and without gradients
-        draft = begin_draft(model, chosen, x, y, seeded, loss, **choices)
+        draft = begin_draft(
+            model, chosen, x, y, seeded, loss, layers, activation, output_activation
+        )
         draw_layers(draft, chosen, seeded, options)
         if chosen.network_step:  # the default's is `align_network`, in `_network_steps/aligned.py`
             chosen.network_step(draft, seeded, **options)
@@ -105,22 +107,23 @@ def begin_draft(
     y: Any,
     generator: Generator,
     loss: str | Score | None = None,
-    weights: Any = None,
-    **choices: Any,
+    layers: Any = None,
+    activation: Any = None,
+    output_activation: Any = None,
+    row_weights: Any = None,  # which only `mlpinit_lab.fit` has
 ) -> Draft:
-    """Steps 1 to 3: read the rows, trace the model, and choose its layers. Nothing is drawn yet.
-
-    `weights` are those of the rows, which only `mlpinit_lab.fit` has.
-    """
+    """Steps 1 to 3: read the rows, trace the model, and choose its layers. Nothing is drawn yet."""
     model, loss = checked_model(model), checked_loss(loss)
-    sample = read_rows(model, method, x, y, weights, generator)
+    sample = read_rows(model, method, x, y, row_weights, generator)
     if sample:
         copy = ModelCopy(model)
         wiring = trace(copy, sample.x)
     else:
         copy, wiring = None, read_wiring(model)
-    layers, skipped = choose_layers(model, wiring, sample, method, **choices)
-    return Draft(model, sample, copy, wiring, loss, layers, skipped)
+    to_set, skipped = choose_layers(
+        model, wiring, sample, method, layers, activation, output_activation
+    )
+    return Draft(model, sample, copy, wiring, loss, to_set, skipped)
 
 
 def draw_layers(
@@ -133,7 +136,7 @@ def draw_layers(
     """
 
     def by_rule(layer: Layer) -> Draw:
-        rule = method.rule if layer.activation else method.output_rule or method.rule
+        rule = method.rule if layer.activation else (method.output_rule or method.rule)
         arguments = arguments_for(rule, layer, generator, options)  # those that it names
         if method.is_callers:
             rule = guarded(rule, layer, generator)  # it may be careless of dtypes and seeds
@@ -145,7 +148,7 @@ def draw_layers(
 
 
 def write(draft: Draft, model: nn.Module) -> None:
-    """Step 5: copy the draft's values into its model, or into a twin on which `fit` tries them."""
+    """Step 5: copy the draft's values into the model."""
     layers = linear_layers(model)
     changes = [(name, attrgetter(name)(model), value) for name, value in draft.buffers.items()]
     for name, draw in draft.draws.items():
@@ -159,5 +162,5 @@ def write(draft: Draft, model: nn.Module) -> None:
             raise ValueError(
                 f"Layer {name!r} overflows {tensor.dtype}. Normalise x and y, or use a wider dtype."
             )
-        restore_on_failure(tensor)
+        restore_on_failure(tensor)  # keeps its old value, for `atomic` to put back
         tensor.detach().copy_(value)

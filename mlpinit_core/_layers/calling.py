@@ -74,7 +74,9 @@ def checked_draw(result: Any, layer: Layer, name: str) -> Draw:
         result = result[0], torch.zeros(layer.units)
     found: Any = type(result).__name__
     if isinstance(result, tuple | list):
-        found = [tuple(each.shape) if hasattr(each, "shape") else each for each in result]
+        found = [
+            tuple(each.shape) if hasattr(each, "shape") else type(each).__name__ for each in result
+        ]
     if found != wanted:
         raise ValueError(
             f"The rule {name!r} must return a weight and a bias of shapes {wanted} for layer "

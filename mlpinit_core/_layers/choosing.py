@@ -23,9 +23,9 @@ def choose_layers(
     wiring: Wiring,
     sample: Sample | None,
     method: Method,
-    layers: Choice | Iterable[Choice] | None = None,
-    activation: Any = None,
-    output_activation: Any = None,
+    layers: Choice | Iterable[Choice] | None,
+    activation: Any,
+    output_activation: Any,
 ) -> tuple[dict[str, Layer], dict[str, str]]:
     """Return the layers to set, and the reason to skip each other one that ran.
 

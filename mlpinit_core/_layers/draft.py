@@ -29,11 +29,7 @@ class Draft:
     notes: list[str] = field(default_factory=list)  # for the report
 
     def draw_each(self, draw: Callable[[Layer], Draw]) -> None:
-        """Keep what `draw` gives for each layer, in the order in which the layers run.
-
-        It is done during one forward pass of the copy, which takes each draw at once. So a layer
-        comes with the rows that reach it through the layers that were drawn before it.
-        """
+        """Keep what `draw` gives for each layer, during one forward pass of the copy."""
         copy, sample = self.copy, self.sample
         if not (copy and sample):
             self.draws = {name: draw(layer) for name, layer in self.layers.items()}

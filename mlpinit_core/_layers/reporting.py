@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from .._model.modules import foreign_layers, unregistered
 from .._model.wiring import uncalled
-from ..baselines import pytorch
+from ..baselines import pytorch, siren
 from ..methods import Method
 from ..report import LayerReport, Report
-from ..rules import DEVIATION, Draw
+from ..rules import DEVIATION, Draw, paper_data
 from .draft import Draft
 from .facts import Layer
 
@@ -20,8 +20,8 @@ _UNREACHED = "no row reached it once the layers before it were drawn"
 
 def remarks(method: Method, layer: Layer, draw: Draw) -> Iterator[str]:
     """Say what the caller should know of a draw. Refuse one that needs a bias in vain."""
-    needs_bias = method.needs_bias and _rule_name(method, layer) != "pytorch" and draw.bias.any()
-    if needs_bias and not layer.has_bias:
+    is_left_to_pytorch = not layer.activation and method.output_rule is pytorch
+    if method.needs_bias and draw.bias.any() and not (layer.has_bias or is_left_to_pytorch):
         if not layer.call.normalised:
             raise ValueError(
                 f"Layer {layer.name!r} has no bias, which {method.name!r} needs. "
@@ -29,11 +29,12 @@ def remarks(method: Method, layer: Layer, draw: Draw) -> Iterator[str]:
             )
         yield "it has no bias; the normalisation after it does the centring."
     norm = float(draw.weight[0].norm())
-    if method.name == "paper_data" and norm >= DEVIATION**2 / (_NEAR_POLE * layer.inputs / 12):
+    is_huge = norm >= DEVIATION**2 / (_NEAR_POLE * layer.inputs / 12)
+    if method.rule is paper_data and is_huge and not is_left_to_pytorch:
         note = f"the inputs are near the pole of 'paper_data', so the weights have norm {norm:.3g}."
         warnings.warn(f"Layer {layer.name}: {note} Try 'anchored'.", RuntimeWarning, stacklevel=1)
         yield note
-    elif method.name == "siren" and layer.is_first and not layer.sine:
+    elif method.rule is siren and layer.is_first and not layer.sine:
         yield "'siren' is meant for sine units, and these are not."
     elif method.needs_x and layer.rows is not None and len(layer.rows) < _FEW_ROWS:
         yield f"only {len(layer.rows)} rows reach it, which are too few to scale it well."

@@ -91,7 +91,7 @@ def fit_model(
 ) -> FitResult:
     """Take `initialize`'s steps for the method "fitted", with weights on the rows."""
     with isolated(draw_seed(generator)) as generator:
-        draft = begin_draft(model, METHODS["fitted"], x, y, generator, weights=weights)
+        draft = begin_draft(model, METHODS["fitted"], x, y, generator, row_weights=weights)
         draw_layers(draft, METHODS["fitted"], generator, {})
         result = fit_layers(draft, generator, **options)
         write(draft, draft.model)

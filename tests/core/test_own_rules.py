@@ -62,6 +62,16 @@ def test_a_rule_may_fill_its_tensors_in_place():
     assert torch.get_default_dtype() == torch.float32
 
 
+@pytest.mark.parametrize("name", ["pytorch", "paper_data", "siren"])
+def test_a_rules_name_does_not_change_how_it_is_treated(name):
+    def rule(inputs, units):
+        return torch.full((units, inputs), 99.0), torch.ones(units)
+
+    rule.__name__ = name
+    assert initialize(net(), rule).notes == ()
+    refused(nn.Sequential(nn.Linear(3, 8, bias=False), nn.Tanh()), rule, "has no bias")
+
+
 def test_a_partial_keeps_its_arguments():
     model = init(net(), partial(rules.anchored, deviation=3.0), X)
     assert model[0](X).square().mean(0).sqrt().detach() == pytest.approx(3)

@@ -137,12 +137,11 @@ def test_a_layer_after_batch_norm_has_its_spread_in_training(method):
 @pytest.mark.parametrize("method", [name for name in METHODS if name != "fitted"])
 def test_without_a_bias(method):
     model = nn.Sequential(nn.Linear(3, 8, bias=False), nn.Sigmoid(), nn.Linear(8, 1))
-    if method in SCALED and method not in ("wessels_uniform", "siren"):
+    with_bias = init(mlp([3, 8, 1]), method, X, Y)[0]
+    if METHODS[method].needs_bias and with_bias.bias.any():
         refused(model, method, "'0' has no bias", x=X, y=Y)
     else:
-        assert init(model, method, X, Y)[0].weight.equal(
-            init(mlp([3, 8, 1]), method, X, Y)[0].weight
-        )
+        assert init(model, method, X, Y)[0].weight.equal(with_bias.weight)
 
 
 class Mixed(nn.Module):
@@ -260,6 +259,7 @@ def test_weights_are_computed_in_float64_and_cast_once(method, dtype):
         flat(init(mlp([3, 6, 6, 1]).to(kind), method, X, Y)) for kind in (torch.float64, dtype)
     )
     assert cast.dtype == dtype and cast.equal(exact.to(dtype))
+    assert not exact[:18].float().double().equal(exact[:18])  # the first layer's weights
 
 
 def test_overflow_is_refused():
@@ -309,10 +309,11 @@ def test_randomness(method):
         state = torch.manual_seed(global_seed).get_state()
         initialize(model, method, x=X, y=Y, **generator)
         assert torch.get_rng_state().equal(state) == bool(generator)
-        return flat(model)
+        return flat(model.body), flat(model.head)
 
-    assert weights(1, generator=seeded(5)).equal(weights(2, generator=seeded(5)))
-    assert weights(1).equal(weights(1)) and not weights(1).equal(weights(2))
+    assert all(map(torch.equal, weights(1, generator=seeded(5)), weights(2, generator=seeded(5))))
+    first = weights(1)
+    assert all(map(torch.equal, first, weights(1))) and not first[0].equal(weights(2)[0])
 
 
 def test_it_works_under_inference_mode_and_another_default_device():

@@ -48,7 +48,7 @@ def fit(request, monkeypatch):
     x = 5 + 100 * rows(20)[0]
     y = 3 + 10 * rows(20, 2, seed=1)[0]
     with isolated(0) as generator:
-        draft = begin_draft(model, METHODS["fitted"], x, y, generator, weights=uneven(20))
+        draft = begin_draft(model, METHODS["fitted"], x, y, generator, row_weights=uneven(20))
         problem = Problem.of(draft, Runner(model, draft.sample.x, {}), generator)
         network, weights = draw(problem, start_rules(problem)[1], problem.anatomy.hidden, generator)
         hidden = [(uneven(rows, 1), uneven(1, units)) for rows, units in network.shapes[:2]]
