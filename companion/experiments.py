@@ -11,17 +11,16 @@ import pandas as pd
 import torch
 from torch import nn
 
-from mlpinit_lab.comparison.splits import Part
 from mlpinit_lab.comparison.stats import diverged_last
-from mlpinit_lab.comparison.trainers import error
-from mlpinit_lab.comparison.tuning import Outcome, tune
+from mlpinit_lab.comparison.trainers import Trial, error
+from mlpinit_lab.comparison.tuning import tune
 from mlpinit_lab.sweeps import sweep
 from mlpinit_lab.training import Group, train_groups
 from mlpinit_lab.training.descent import Recipe
 
 from .networks import Start, started
 from .protocol import Protocol
-from .rivals.regressors import DEEP, REGRESSORS, Check, insist, require_interior, squared_error
+from .rivals.regressors import HALVES, REGRESSORS, Check, insist, require_interior, squared_error
 from .tasks import paper_split, paper_task, split_task
 from .tasks.paper import TRAINING_ROWS
 
@@ -102,30 +101,16 @@ class Bench:
             (started(method, widths, seed, splits[seed].train), splits[seed])
             for _, seed, method in cases
         ]
-        outcomes = tune(
-            trials, _RACE_RATES, steps, self.device, self.cache, search=True, optimizer="rmsprop"
-        )
         terms = _paper_terms("RMSprop, tuned", widths, steps)
-        return self._keep_tuned(cases, terms, outcomes)
+        return self._tune(cases, trials, terms, _RACE_RATES, steps, optimizer="rmsprop")
 
     def tuned(
         self, tasks: Sequence[str], methods: Starts, seeds: Sequence[int], protocol: Protocol
     ) -> pd.DataFrame:
         """Train by Adam, and give the `test` error at the `rate` that validation rows choose."""
-        # One object for each split, so that its starts can share a batch.
-        splits = {key: protocol.split(*key) for key in product(tasks, seeds)}
-        starts = self._starts(tasks, methods, seeds, protocol)
-        trials = [(start, splits[case[:2]]) for case, start in starts.items()]
-        outcomes = tune(
-            trials,
-            protocol.rates,
-            protocol.steps,
-            self.device,
-            self.cache,
-            batch_size=protocol.batch_size,
-            search=True,
-        )
-        return self._keep_tuned([*starts], protocol.terms("Adam, tuned"), outcomes)
+        cases, trials = self._trials(tasks, methods, seeds, protocol)
+        terms, size = protocol.terms("Adam, tuned"), protocol.batch_size
+        return self._tune(cases, trials, terms, protocol.rates, protocol.steps, batch_size=size)
 
     def at_rate(
         self,
@@ -136,13 +121,10 @@ class Bench:
         rate: float,
     ) -> pd.DataFrame:
         """Return the `test` loss after Adam at one constant rate, as most people would run it."""
-        starts = self._starts(tasks, methods, seeds, protocol)
-        trials = [(start, protocol.split(*case[:2])) for case, start in starts.items()]
-        groups = [Group([model], *split.train, rate) for model, split in trials]
-        train_groups(groups, Recipe(protocol.steps, "adam"), self.device, self.cache)
-        errors = [error(model, split.test) for model, split in trials]
-        terms = protocol.terms("Adam, one rate")
-        return self.keep([*starts], terms, test=errors, rate=rate, device=self.device.type)
+        cases, trials = self._trials(tasks, methods, seeds, protocol)
+        outcomes = tune(trials, [rate], protocol.steps, self.device, self.cache, schedule=None)
+        terms, errors = protocol.terms("Adam, one rate"), [each.test for each in outcomes]
+        return self.keep(cases, terms, test=errors, rate=rate, device=self.device.type)
 
     def stopped_early(
         self, tasks: Sequence[str], methods: Sequence[str], seeds: Sequence[int], protocol: Protocol
@@ -168,21 +150,9 @@ class Bench:
         seeds: Sequence[int],
         rows: int | None = None,
     ) -> pd.DataFrame:
-        """Fit these `REGRESSORS` to all the training rows or so many, and `test` them."""
+        """Fit these `REGRESSORS` or `HALVES` to all training rows or so many, and `test` them."""
         terms = {"training": "its own", "rows": rows}
         return self._errors(regressor_error, product(tasks, seeds, regressors), terms, rows)
-
-    def finished(
-        self,
-        tasks: Sequence[str],
-        methods: Sequence[str],
-        seeds: Sequence[int],
-        finish: Callable[[nn.Sequential, Part], None],
-        rows: int | None = None,
-    ) -> pd.DataFrame:
-        """Return the `test` error of `fitted`'s network after one of the finishes in `rivals`."""
-        terms = {"training": finish.__name__, "rows": rows}
-        return self._errors(_error_after, product(tasks, seeds, methods), terms, finish, rows)
 
     def keep(self, cases: list[Case], terms: Mapping[str, Any], **columns: Any) -> pd.DataFrame:
         """Log an experiment, as a table with a row for each task, seed and method."""
@@ -190,16 +160,24 @@ class Bench:
         self.log.append(table.drop(columns="model", errors="ignore"))
         return table
 
-    def _keep_tuned(
-        self, cases: list[Case], terms: Mapping[str, Any], outcomes: list[Outcome]
+    def _tune(
+        self,
+        cases: list[Case],
+        trials: Sequence[Trial],
+        terms: Mapping[str, Any],
+        rates: Sequence[float],
+        steps: int,
+        **settings: Any,
     ) -> pd.DataFrame:
+        """Search each trial's learning rate, and log the best one's test error."""
+        outcomes = tune(trials, rates, steps, self.device, self.cache, search=True, **settings)
         require_interior(outcomes, self.check)
         figures = {name: [getattr(each, name) for each in outcomes] for name in _FIGURES}
         return self.keep(cases, terms, **figures, device=self.device.type)
 
-    def _starts(
+    def _trials(
         self, tasks: Sequence[str], methods: Starts, seeds: Sequence[int], protocol: Protocol
-    ) -> dict[Case, nn.Module]:
+    ) -> tuple[list[Case], list[Trial]]:
         """Initialize every network. A function is never cached, since its reader may edit it."""
         labelled = by_label(methods)
         jobs = {
@@ -208,7 +186,10 @@ class Bench:
         }
         named = {case: job for case, job in jobs.items() if isinstance(job[-1], str)}
         built = dict(zip(named, self._sweep(Protocol.start, [*named.values()]), strict=True))
-        return {case: built.get(case) or Protocol.start(*job) for case, job in jobs.items()}
+        # One object for each split, so that its starts can share a batch.
+        splits = {key: protocol.split(*key) for key in product(tasks, seeds)}
+        starts = {case: built.get(case) or Protocol.start(*job) for case, job in jobs.items()}
+        return [*starts], [(start, splits[case[:2]]) for case, start in starts.items()]
 
     def _errors(
         self, job: Callable, cases: Iterable[Case], terms: Mapping[str, Any], *arguments: Any
@@ -231,7 +212,7 @@ def by_label(starts: Starts) -> dict[str, str | Start]:
 
 def regressor_error(task: str, seed: int, regressor: str, rows: int | None = None) -> float:
     split = split_task(task, seed, training_rows=rows)
-    return squared_error(REGRESSORS[regressor](split, seed), split.test)
+    return squared_error((REGRESSORS | HALVES)[regressor](split, seed), split.test)
 
 
 def errors_by(
@@ -257,17 +238,3 @@ def _paper_terms(training: str, widths: Sequence[int], steps: int) -> dict[str, 
 def _stopped_early(task: str, seed: int, method: str, protocol: Protocol) -> float:
     """Return the test loss after AdamW at its usual rate."""
     return protocol.stopped_early(protocol.start(task, seed, method), task, seed, rate=1e-3)[1]
-
-
-def _error_after(
-    task: str,
-    seed: int,
-    method: str,
-    finish: Callable[[nn.Sequential, Part], None],
-    rows: int | None,
-) -> float:
-    protocol = Protocol(DEEP, "gelu", rows=rows)
-    split = protocol.split(task, seed)
-    model = protocol.start(task, seed, method)
-    finish(model, split.train)
-    return error(model, split.test)

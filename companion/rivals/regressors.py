@@ -16,7 +16,7 @@ from mlpinit_lab.comparison.tuning import Outcome, tune
 from mlpinit_lab.devices import CPU
 
 from ..networks import seeded_mlp
-from .optimisers import levenberg_marquardt, shuffled, stop_early
+from .optimisers import least_squares, levenberg_marquardt, refinement, shuffled, stop_early
 from .process import gaussian_process
 
 Predictor = Callable[[Tensor], Tensor]
@@ -56,6 +56,20 @@ def require_interior(outcomes: Sequence[Outcome], check: Check = insist) -> None
 def _fitted(split: Split, seed: int) -> Predictor:
     x, y = split.train
     return seeded_mlp([x.shape[1], *DEEP, 1], "fitted", seed, "gelu", x=x, y=y)
+
+
+def _start_only(split: Split, seed: int) -> Predictor:
+    model = seeded_mlp(
+        [split.train.x.shape[1], *DEEP, 1], "anchored", seed, "gelu", x=split.train.x
+    )
+    least_squares(model, split.train)
+    return model
+
+
+def _training_only(split: Split, seed: int) -> Predictor:
+    model = _default(split, seed)
+    refinement(model, split.train)
+    return model
 
 
 def _default(split: Split, seed: int) -> nn.Sequential:
@@ -149,3 +163,7 @@ REGRESSORS: dict[str, Callable[[Split, int], Predictor]] = {
     "default + Adam": _adam,
     "default + early stopping": _stopped_early,
 }
+
+
+#: Each leaves out one half of `fitted`: its training, or its starts.
+HALVES = {"start only": _start_only, "training only": _training_only}
