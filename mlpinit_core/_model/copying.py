@@ -1,7 +1,7 @@
 """A float64 CPU copy of a model, which is run so that the model itself never is."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import nullcontext
 from copy import deepcopy
 from typing import Any
 
@@ -48,6 +48,16 @@ class ModelCopy:
                 raise ValueError(self._without_forward()) from None
             raise ValueError(f"The model cannot run on x of shape {x.shapes}: {error}") from error
 
+    def needs_guard(self, x: Inputs) -> bool:
+        """Whether the copy gives anything else without the tracer's guard, which is slow."""
+        guarded = tensors_in(self.run(x))
+        try:
+            plain = tensors_in(self.run(x, Tracer(guard=False)))
+        except ValueError:
+            return True
+        pairs = zip(plain, guarded, strict=False)
+        return not guarded or not all(a.dtype == b.dtype and a.equal(b) for a, b in pairs)
+
     def observe(self, x: Inputs, observer: Observer) -> None:
         """Run the copy, and call `observer(name, rows)` just before each layer's first use."""
         self.run(x, Tracer(self.layers, observer=observer))
@@ -75,12 +85,9 @@ class ModelCopy:
             torch.default_generator.manual_seed(0)
             x = x.map(own)
             tracer.begin(x)
-            with ExitStack() as modes:
-                if tracer.guard:
-                    modes.enter_context(without_compiling(on_failure))
-                    modes.enter_context(ThroughPython())
-                with tracer:
-                    return x.feed(self.module)
+            into_scripts = ThroughPython() if tracer.guard else nullcontext()
+            with without_compiling(on_failure), into_scripts, tracer:
+                return x.feed(self.module)
 
     def _without_forward(self) -> str:
         parts = [f"model.{n}" for n, child in self.module.named_children() if linear_layers(child)]

@@ -152,6 +152,7 @@ class _Biases:
 
     def __init__(self, copy: ModelCopy, names: list[str]) -> None:
         self.copy = copy
+        self.guard = True  # until a trial shows that the search's many passes can do without
         self.layers = {name: copy.layers[name] for name in names}
         self.start = torch.cat([layer.bias.detach() for layer in self.layers.values()])
         for layer in self.layers.values():
@@ -165,7 +166,7 @@ class _Biases:
     def run(self, bias: Tensor, x: Inputs) -> Any:
         for name, part in self.by_name(bias).items():
             self.layers[name].bias = part  # type: ignore[assignment]
-        return self.copy.run(x)
+        return self.copy.run(x, Tracer(guard=self.guard))
 
     def give_one_output(self, x: Inputs) -> bool:
         """Whether all the rows get the same tensor, and the model also runs on two of them."""
@@ -175,6 +176,8 @@ class _Biases:
             output = self.run(bias, x)
         except ValueError:
             return False
+        self.run(bias / 3, x[:2])  # which any cast to a narrower float would change
+        self.guard = self.copy.needs_guard(x[:2])
         has_rows = isinstance(output, Tensor) and output.shape[:1] == (len(x),)
         return has_rows and torch.allclose(output, output[0], rtol=_ROUNDING, atol=0)
 

@@ -54,7 +54,7 @@ class Runner:
         self.kept: Tensor | slice = slice(None)  # of the outputs
         for name, draw in draws.items():
             self.copy.load(name, draw)
-        self._needs_guard = not self._runs_unguarded(x)
+        self._needs_guard = self.copy.needs_guard(x)
 
     def run(
         self, x: Inputs, *, tracked: Collection[str] = (), observer: Observer | None = None
@@ -70,14 +70,6 @@ class Runner:
         results = tensors_in(self.copy.run(x, self.tracer))
         sums = {name: self.tracer.outputs[name] for name in tracked}
         return Pass(inputs, sums, results, self.kept)
-
-    def _runs_unguarded(self, x: Inputs) -> bool:
-        """Whether the copy does as well without the tracer's guard on casts, which is slow."""
-        guarded = tensors_in(self.copy.run(x))
-        try:
-            return all(map(torch.equal, tensors_in(self.copy.run(x, Tracer(guard=False))), guarded))
-        except ValueError:
-            return False
 
 
 def _as_rows(values: Tensor) -> Tensor:

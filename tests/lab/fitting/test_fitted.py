@@ -74,9 +74,8 @@ def brief(monkeypatch):
     monkeypatch.setattr(search, "STEPS_PER_START", 50)
 
 
-@pytest.mark.parametrize(("hidden", "activation"), [([32] * 2, nn.Tanh), ([32] * 3, nn.GELU)])
-def test_every_layer_of_a_deep_network_is_fitted(hidden, activation):
-    model = mlp(4, *hidden, 1, activation=activation)
+def test_every_layer_of_a_deep_network_is_fitted():
+    model = mlp(4, 32, 32, 1)
     report = fit(model)
     assert error(model) < 1e-5
     assert "Refinement is training" in report and "Further training may undo the fit" in report

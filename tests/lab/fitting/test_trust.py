@@ -240,7 +240,7 @@ def test_among_many_idle_inputs_the_expected_error_is_about_the_true_one(monkeyp
 @large_in_memory
 def test_work_past_the_budget_is_left_out_and_named():
     """The benchmark's table `size` has ten more sizes."""
-    seconds, mib, error, left_out = in_new_process(fit_at_size, 10_000, [4096], 1)
+    seconds, mib, error, left_out = in_new_process(fit_at_size, 10_000, [32, 32, 32], 1)
     assert seconds < 2 * 60  # twice the stated minute, since the other half of the tests runs too
     assert mib < 2048
     assert error < 0.1
