@@ -124,7 +124,7 @@ def size_table() -> Iterator[str]:
     columns = ["Rows", "Hidden layers", "Outputs", "Seconds", "Peak MiB", "Test error", "Left out"]
     yield heading(f"`fitted` at size: {SIZE_INPUTS} inputs, GELU, one thread, one seed", *columns)
     for rows, hidden, outputs in SIZES:
-        took, peak, test_error, left_out = in_new_process(fit_at_size, rows, hidden, outputs)
+        took, peak, test_error, left_out = in_new_process(_fit_at_size, rows, hidden, outputs)
         figures = [f"{took:.0f}", f"{peak:,.0f}", f"{test_error:.1e}", left_out or "Nothing"]
         yield row(f"{rows:,}", f"{len(hidden)} × {hidden[0]}", outputs, *figures)
 
@@ -156,7 +156,7 @@ def _times(task: str, hidden: Sequence[int], units: str, seed: int) -> tuple[flo
     return between - began, time.process_time() - between
 
 
-def fit_at_size(rows: int, hidden: Sequence[int], outputs: int) -> tuple[float, float, float, str]:
+def _fit_at_size(rows: int, hidden: Sequence[int], outputs: int) -> tuple[float, float, float, str]:
     """Fit a smooth target. Return the seconds, peak MiB, test error, and what was left out."""
     torch.set_num_threads(1)
     torch.manual_seed(0)

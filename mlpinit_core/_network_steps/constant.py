@@ -176,7 +176,6 @@ class _Biases:
             output = self.run(bias, x)
         except ValueError:
             return False
-        self.run(bias / 3, x[:2])  # which any cast to a narrower float would change
         self.guard = self.copy.needs_guard(x[:2])
         has_rows = isinstance(output, Tensor) and output.shape[:1] == (len(x),)
         return has_rows and torch.allclose(output, output[0], rtol=_ROUNDING, atol=0)

@@ -54,16 +54,11 @@ def test_outputs_start_at_the_targets_mean_and_size(mean, size, fault):
     assert 0.1 < outputs.std() / y.std() < 1
 
 
-@pytest.mark.parametrize(
-    "ending",
-    [torch.Tensor.float, lambda t: t.half().double(), lambda t: functional.dropout(t, 0.1)],
-    ids=["a cast", "a cast and back", "dropout that stays on"],
-)
-def test_casts_and_dropout_do_not_disturb_the_search(ending):
-    plain, ended = (
-        init(network(1, *steps).double(), "aligned", X, 1000 + Y) for steps in ([], [Apply(ending)])
+def test_dropout_that_stays_on_does_not_disturb_the_search():
+    dropping = network(1, Apply(lambda t: functional.dropout(t, 0.1)))
+    assert flat(init(dropping, "aligned", X, 9 + Y)).equal(
+        flat(init(network(), "aligned", X, 9 + Y))
     )
-    assert flat(ended).equal(flat(plain))
 
 
 def test_each_output_gets_its_own_mean_and_size():

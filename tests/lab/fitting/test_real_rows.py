@@ -161,14 +161,14 @@ def test_a_few_cases_that_always_end_alike_are_learned(brief):
 
 
 @several_seeds
-@pytest.mark.parametrize("decimals", [6, 3])
-def test_near_copies_are_as_exact_ones(decimals, seed):
+def test_near_copies_are_as_exact_ones(seed):
     x = uniform(60, 2, seed)
     y = (4 * x[:, 0]).sin() + 0.5 * normal(60, seed)
     exact = fitted(x.repeat(2, 1), y.repeat(2), seed)
-    near = fitted(*(torch.cat([each, each.round(decimals=decimals)]) for each in (x, y)), seed)
-    assert "Merged 60 rows" in str(near)
-    assert near.error == pytest.approx(exact.error, rel=0.3) and near.error > 0.12
+    for decimals in (6, 3):
+        near = fitted(*(torch.cat([each, each.round(decimals=decimals)]) for each in (x, y)), seed)
+        assert "Merged 60 rows" in str(near)
+        assert near.error == pytest.approx(exact.error, rel=0.3) and near.error > 0.12
 
 
 def test_rows_that_were_jittered_are_copies_but_a_staircases_steps_are_not():

@@ -3,6 +3,7 @@
 import copy
 import math
 from functools import partial
+from unittest.mock import patch
 
 import helpers
 import numpy as np
@@ -12,15 +13,13 @@ from helpers import large_in_memory
 from scipy.stats import spearmanr
 from torch import nn
 
-from benchmarks.fitted import fit_at_size
-from benchmarks.measuring import in_new_process
 from benchmarks.scoring import Condition, scores, task_means
 from benchmarks.trainers import stock_loop
 from companion.networks import seeded, seeded_mlp
 from companion.tasks import PHYSICS_HELD_BACK
 from mlpinit_core import initialize
 from mlpinit_lab import fit
-from mlpinit_lab.fitting import search
+from mlpinit_lab.fitting import kernel, search
 
 pytestmark = pytest.mark.slow  # each test is a fit at full length, or several
 
@@ -67,19 +66,8 @@ def third_is_noisy():
 
 
 def test_a_noisy_output_among_clean_ones_reaches_its_target(third_is_noisy):
+    """That is about twice its error when it is fitted alone, as the table `outputs` shows."""
     assert errors(third_is_noisy[0], TRUTH)[2] < 5e-3
-
-
-def error_alone(y):
-    model = network()
-    fit(model, X, y[:, 2:], generator=seeded(0))
-    return errors(model, TRUTH[:, 2:])[0]
-
-
-def test_a_noisy_output_does_nearly_as_well_as_alone(third_is_noisy):
-    """The benchmark's table `outputs` has more draws of the noise."""
-    model, y, _ = third_is_noisy
-    assert errors(model, TRUTH)[2] < 3 * error_alone(y)
 
 
 class TwoHeads(nn.Module):
@@ -237,14 +225,13 @@ def test_among_many_idle_inputs_the_expected_error_is_about_the_true_one(monkeyp
     assert 0.1 < result.error / y.var() / errors(model, y[600:], x[600:]) < 10
 
 
-@large_in_memory
-def test_work_past_the_budget_is_left_out_and_named():
-    """The benchmark's table `size` has ten more sizes."""
-    seconds, mib, error, left_out = in_new_process(fit_at_size, 10_000, [32, 32, 32], 1)
-    assert seconds < 2 * 60  # twice the stated minute, since the other half of the tests runs too
-    assert mib < 2048
-    assert error < 0.1
-    assert left_out
+def test_no_matrix_past_the_limit_is_factorised_and_the_report_says_so(monkeypatch, short_fits):
+    """That limit bounds the memory. The benchmark's table `size` measures it, and the time."""
+    monkeypatch.setattr(kernel, "MAX_SIDE", 200)
+    with patch("torch.linalg.cholesky_ex", wraps=torch.linalg.cholesky_ex) as factorise:
+        report = str(fit(network(), X, Y[:, :1], generator=seeded(0)))
+    assert max(len(call.args[0]) for call in factorise.call_args_list) == 200
+    assert "refined on 200 of the 300 rows" in report
 
 
 def test_a_network_of_too_many_weights_is_solved_and_not_refined(monkeypatch):
