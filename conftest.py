@@ -1,5 +1,7 @@
 import gc
 import os
+import runpy
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
@@ -12,6 +14,8 @@ _DRAWN_AFRESH = ("01", "02", "03", "04", "test_figures")
 os.environ.update(MLPINIT_CACHE="", MLPINIT_PROFILE="quick", MLPINIT_STAGE=_STAGE.name)
 # Workers take seconds to start, so only the tests that ask for `two_workers` get them.
 os.environ.update(LOKY_MAX_CPU_COUNT="1")
+os.environ.update(PYTHONSTARTUP=str(Path(__file__).parent / "tests" / "seldom_collect.py"))
+runpy.run_path(os.environ["PYTHONSTARTUP"])  # a notebook's kernel runs it by itself
 
 
 @pytest.hookimpl(tryfirst=True)

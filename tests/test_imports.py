@@ -147,6 +147,7 @@ WITHOUT_THE_EXTRA = (
 )
 
 
+@pytest.mark.slow
 def test_initializing_and_diagnosing_load_nothing_of_the_lab():
     calls = "mlpinit_core.initialize(model, x=x); mlpinit_core.diagnose(model, x)\n"
     loaded = set(python("-c", MODEL + calls + "print(*sys.modules)").stdout.split())
@@ -155,6 +156,7 @@ def test_initializing_and_diagnosing_load_nothing_of_the_lab():
     assert not heavy & loaded
 
 
+@pytest.mark.slow
 def test_without_the_extra_fitted_works_and_the_rest_of_the_lab_names_it():
     call = "print(mlpinit_core.initialize(model, 'fitted', x=x, y=x.prod(1)))\n"
     result = python("-c", WITHOUT_THE_EXTRA + MODEL + call + "from mlpinit_lab import compare")

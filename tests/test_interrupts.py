@@ -94,8 +94,8 @@ CALLS = {
     "diagnose": (lambda models: diagnose(models[0], X), 150),
     "fit": (lambda models: fit(models[0], X, Y, generator=generator()), 45),
     "train": (lambda models: train(models, X, Y, steps=2, device="cpu"), 240),
-    "compare": (lambda _: compare(net, X, Y, steps=2, device="cpu", **SMALL), 60),
-    "compare with run": (lambda _: compare(net, X, run=own_loop, **SMALL), 60),
+    "compare": (lambda _: compare(net, X, Y, steps=2, device="cpu", **SMALL), 36),
+    "compare with run": (lambda _: compare(net, X, run=own_loop, **SMALL), 36),
 }
 
 

@@ -23,6 +23,7 @@ from mlpinit_lab.comparison.trainers import error
     ("name", "bound"),
     [("swimnetworks", 1e-5), ("Gaussian process", 1e-8), ("default + Adam", 1e-4)],
 )
+@pytest.mark.slow
 def test_a_rival_is_strong_on_frankes_function(name, bound):
     assert regressor_error("Franke", 0, name) < bound
 
@@ -125,6 +126,7 @@ def test_the_processs_deviations_are_scikit_learns_with_the_signal_and_noise_wri
     np.testing.assert_allclose(ours, plain.predict(x[30:], return_std=True), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_early_stopping_beats_training_to_the_end_on_a_small_noisy_table():
     stopped, to_the_end = (
         np.mean([regressor_error("diabetes", seed, name) for seed in range(2)])

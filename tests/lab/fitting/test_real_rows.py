@@ -17,7 +17,7 @@ from mlpinit_lab.copies import find_copies
 from mlpinit_lab.fitting import search
 from mlpinit_lab.fitting.failures import find_lone, find_markers
 
-pytestmark = pytest.mark.slow  # each test is a fit at full length, or several
+pytestmark = pytest.mark.slow  # each test is a fit, or several
 
 several_seeds = pytest.mark.parametrize("seed", range(3))
 
@@ -52,10 +52,15 @@ def two_regimes(x):
     return 0.3 * x[:, 1] + in_disc(x)
 
 
+@pytest.fixture(autouse=True)
+def half_the_steps(monkeypatch):
+    """What is set aside is settled early. `test_trust.py` has fits at full length."""
+    monkeypatch.setattr(search, "STEPS_PER_START", 48)
+
+
 @pytest.fixture
 def brief(monkeypatch):
     monkeypatch.setattr(search, "TOTAL_WORK", 1e10)
-    monkeypatch.setattr(search, "STEPS_PER_START", 36)
 
 
 @several_seeds
