@@ -27,7 +27,7 @@ class Evidence:
     loo_residuals: Tensor  # of each value, by the linearised fit to the others
     variances: Tensor  # that the model expects of those misses, if the values are no outliers
     next_prior: Prior
-    # For each output, two errors that the misses cannot show. See `jumps`.
+    # For each output, two errors that the misses cannot show. See `verdict.jump_errors`.
     misplaced: Tensor | float = 0.0
     overshoot: Tensor | float = 0.0
 
